@@ -1,0 +1,3 @@
+//! Times weirgate beside its peers.
+
+fn main() {}

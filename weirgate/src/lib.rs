@@ -1,0 +1,1 @@
+//! Bounded, structured concurrency for Tokio.
