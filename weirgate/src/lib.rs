@@ -1,1 +1,29 @@
 //! Bounded, structured concurrency for Tokio.
+//!
+//! Every piece of work has a **bound**, an **owner** and an **end**.
+//!
+//! ```
+//! use std::time::Duration;
+//! use weirgate::Limiter;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), weirgate::Rejected> {
+//! let limiter = Limiter::new(8, 64); // 8 running, 64 waiting, the rest refused
+//! let answer = limiter.run(async { 6 * 7 }).await?;
+//! assert_eq!(answer, 42);
+//!
+//! let drained = limiter.shutdown(Duration::from_secs(5)).await;
+//! assert!(drained.is_clean());
+//! # Ok(()) }
+//! ```
+
+mod clock;
+mod context;
+mod error;
+mod limit;
+mod sync;
+mod task;
+
+pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
+pub use limit::{Acquire, Limiter, LimiterBuilder, Permit, Revoked, Run, Stats, Totals, TryRun};
+pub use task::{Drained, Task};

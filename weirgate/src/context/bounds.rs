@@ -1,0 +1,80 @@
+//! The part of the context that ends work: its deadline.
+//!
+//! Work that can be detached inherits its bounds through a [`Link`]. Detaching cuts the link,
+//! which frees that work and all that it has started already.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::clock::earliest;
+use crate::sync::Mutex;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Bounds {
+    pub(super) deadline: Option<Instant>,
+    inherited: Option<Link>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Link(Arc<Mutex<Bounds>>);
+
+impl Link {
+    pub(crate) fn cut(&self) {
+        *self.0.lock() = Bounds::NONE;
+    }
+}
+
+impl Bounds {
+    pub(crate) const NONE: Self = Self {
+        deadline: None,
+        inherited: None,
+    };
+
+    pub(crate) fn behind(link: Option<Link>) -> Self {
+        Self {
+            inherited: link,
+            ..Self::NONE
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_none(&self) -> bool {
+        self.deadline.is_none() && self.inherited.is_none()
+    }
+
+    /// Moves these bounds behind a link, unless there is nothing to cut.
+    #[inline]
+    pub(super) fn link(&mut self) -> Option<Link> {
+        if !self.is_none() {
+            let parent = std::mem::replace(self, Self::NONE);
+            self.inherited = Some(Link(Arc::new(Mutex::new(parent))));
+        }
+        self.inherited.clone()
+    }
+
+    #[inline]
+    pub(crate) fn shortened(mut self, deadline: Option<Instant>) -> Self {
+        self.deadline = earliest(self.deadline, deadline);
+        self
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        let mut deadline = None;
+        self.visit(|bounds| deadline = earliest(deadline, bounds.deadline));
+        deadline
+    }
+
+    /// Calls `f` on these bounds and on each that they inherit.
+    #[inline]
+    fn visit(&self, mut f: impl FnMut(&Self)) {
+        f(self);
+        let mut next = self.inherited.clone();
+        while let Some(link) = next {
+            let parent = link.0.lock();
+            f(&parent);
+            next = parent.inherited.clone();
+        }
+    }
+}

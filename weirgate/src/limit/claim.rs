@@ -1,0 +1,208 @@
+//! A caller's way through the gate: ask, wait, hold a slot, give it back.
+
+use std::mem;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::task::coop;
+
+use super::gate::Gate;
+use super::ledger::Arrival;
+use super::queue::{Party, Place, Waiter};
+use crate::clock::{Alarm, has_passed};
+use crate::context::Bounds;
+use crate::error::Rejected;
+use crate::task::{Ending, Parker};
+
+enum Stage {
+    New,
+    Queued(Place, Bounds),
+    Holding,
+    Refused(Rejected),
+    Over,
+}
+
+/// One caller's standing with a gate. Dropping it gives up whatever the caller has.
+pub(super) struct Claim<G: Deref<Target = Gate>> {
+    pub(super) gate: G,
+    stage: Stage,
+    /// How the slot is counted when it goes back. `None` while it is unused.
+    pub(super) ending: Option<Ending>,
+    /// Whether the ledger counts this among its `revocable` permits.
+    pub(super) is_revocable: AtomicBool,
+}
+
+impl<G: Deref<Target = Gate>> Claim<G> {
+    #[inline]
+    pub(super) fn new(gate: G) -> Self {
+        Self {
+            gate,
+            stage: Stage::New,
+            ending: None,
+            is_revocable: AtomicBool::new(false),
+        }
+    }
+
+    /// Takes a slot now, or is refused.
+    #[inline]
+    pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
+        if !self.gate.loan.take() {
+            self.gate.edit(|ledger, _| ledger.arrive(false))?;
+        }
+        self.stage = Stage::Holding;
+        Ok(())
+    }
+
+    /// Waits for a slot on a plain thread.
+    pub(super) fn block(&mut self) -> Result<(), Rejected> {
+        if !self.take_lent() {
+            let waker = Parker::waker();
+            self.arrive(&waker);
+            while let Stage::Queued(place, bounds) = &self.stage {
+                let (place, deadline) = (*place, bounds.deadline());
+                Parker::park(deadline);
+                self.check(place, (!has_passed(deadline)).then_some(&waker));
+            }
+        }
+        self.decision()
+    }
+
+    #[inline]
+    fn take_lent(&mut self) -> bool {
+        let taken = self.gate.loan.take();
+        if taken {
+            self.stage = Stage::Holding;
+        }
+        taken
+    }
+
+    fn arrive(&mut self, waker: &Waker) {
+        let bounds = self.gate.wait_bounds(Bounds::current());
+        self.stage = self.gate.edit(|ledger, _| match ledger.arrive(true) {
+            Ok(Arrival::Granted) => Stage::Holding,
+            Ok(Arrival::MustWait) => {
+                let place = ledger.queue.push(Waiter {
+                    party: Party::Caller(waker.clone()),
+                    bounds: bounds.clone(),
+                });
+                Stage::Queued(place, bounds)
+            }
+            Err(reason) => Stage::Refused(reason),
+        });
+    }
+
+    /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
+    fn check(&mut self, place: Place, waker: Option<&Waker>) {
+        if self.gate.is_granted(place) {
+            self.stage = Stage::Holding;
+            return;
+        }
+        let mut _stale = None;
+        let verdict = self
+            .gate
+            .edit(|ledger, _| match (ledger.queue.get_mut(place), waker) {
+                (Some(waiter), Some(waker)) => {
+                    if !matches!(&waiter.party, Party::Caller(known) if known.will_wake(waker)) {
+                        _stale = Some(mem::replace(
+                            &mut waiter.party,
+                            Party::Caller(waker.clone()),
+                        ));
+                    }
+                    None
+                }
+                (Some(_), None) => {
+                    _stale = ledger.queue.remove(place).map(|waiter| waiter.party);
+                    ledger.totals.count_refusal(Rejected::TimedOut);
+                    Some(Err(Rejected::TimedOut))
+                }
+                (None, _) => Some(ledger.verdict(place)),
+            });
+        if let Some(verdict) = verdict {
+            self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
+        }
+    }
+
+    #[inline]
+    fn decision(&self) -> Result<(), Rejected> {
+        match self.stage {
+            Stage::Holding => Ok(()),
+            Stage::Refused(reason) => Err(reason),
+            _ => panic!("a limiter's future was polled after it ended"),
+        }
+    }
+
+    /// Gives up the slot or the place.
+    #[inline]
+    pub(super) fn release(&mut self) {
+        match (&self.stage, self.ending) {
+            (Stage::Holding, Some(ending))
+                if !*self.is_revocable.get_mut() && self.gate.loan.give_back(ending) =>
+            {
+                self.stage = Stage::Over;
+            }
+            (Stage::Holding | Stage::Queued(..), _) => self.release_locked(),
+            _ => {}
+        }
+    }
+
+    fn release_locked(&mut self) {
+        let stage = mem::replace(&mut self.stage, Stage::Over);
+        let was_revocable = *self.is_revocable.get_mut();
+        let _waiter = self.gate.edit(|ledger, _| {
+            if let Stage::Queued(place, _) = stage {
+                if let Some(waiter) = ledger.queue.remove(place) {
+                    ledger.totals.withdrawn += 1;
+                    return Some(waiter);
+                }
+                ledger.verdict(place).ok()?;
+            }
+            ledger.revocable -= usize::from(was_revocable);
+            match self.ending {
+                Some(ending) => ledger.release(ending),
+                None => {
+                    ledger.active -= 1;
+                    ledger.totals.withdrawn += 1;
+                }
+            }
+            None
+        });
+    }
+
+    /// Ready when the caller has a slot or is refused.
+    #[inline]
+    pub(super) fn poll(
+        &mut self,
+        alarm: Pin<&mut Alarm>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejected>> {
+        if !(matches!(self.stage, Stage::New) && self.take_lent()) {
+            ready!(self.poll_locked(alarm, cx));
+        }
+        // The budget is spent after the decision, so that running out cannot reorder arrivals.
+        ready!(coop::poll_proceed(cx)).made_progress();
+        Poll::Ready(self.decision())
+    }
+
+    fn poll_locked(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<()> {
+        match self.stage {
+            Stage::New => self.arrive(cx.waker()),
+            Stage::Queued(place, _) => self.check(place, Some(cx.waker())),
+            _ => {}
+        }
+        if let Stage::Queued(place, ref bounds) = self.stage {
+            ready!(alarm.as_mut().poll_at(bounds.deadline(), cx));
+            self.check(place, None);
+        }
+        alarm.set(Alarm::default());
+        Poll::Ready(())
+    }
+}
+
+impl<G: Deref<Target = Gate>> Drop for Claim<G> {
+    #[inline]
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,132 @@
+//! A slot that its holder gives back.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+use super::claim::Claim;
+use super::gate::Gate;
+use crate::clock::Alarm;
+use crate::error::Rejected;
+use crate::task::Ending;
+
+/// One of a limiter's slots, held until it is dropped.
+#[must_use = "the slot is given back as soon as the permit is dropped"]
+pub struct Permit {
+    claim: Claim<Arc<Gate>>,
+}
+
+impl Permit {
+    #[inline]
+    pub(super) fn new(mut claim: Claim<Arc<Gate>>) -> Self {
+        claim.ending = Some(Ending::Completed);
+        Self { claim }
+    }
+
+    /// Gives the slot back, and counts its work as a failure.
+    pub fn fail(mut self) {
+        self.claim.ending = Some(Ending::Failed);
+    }
+
+    /// Resolves when the grace of a [`shutdown`](crate::Limiter::shutdown) has ended.
+    ///
+    /// Stop the work and drop the permit then: the shutdown waits a moment for that.
+    ///
+    /// ```
+    /// # async fn serve_stream() {}
+    /// # async fn call(limiter: weirgate::Limiter) -> Result<(), weirgate::Rejected> {
+    /// let permit = limiter.acquire().await?;
+    /// tokio::select! {
+    ///     () = serve_stream() => {}
+    ///     () = permit.revoked() => {}
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub fn revoked(&self) -> Revoked {
+        let gate = &self.claim.gate;
+        if !self.claim.is_revocable.swap(true, Ordering::Relaxed) {
+            gate.edit(|ledger, _| ledger.revocable += 1);
+        }
+        let revoked = gate.revoked.clone().cancelled_owned();
+        Revoked { revoked }
+    }
+}
+
+impl Drop for Permit {
+    #[inline]
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.claim.ending = Some(Ending::Panicked);
+        }
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Permit").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The future of [`Permit::revoked`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Revoked {
+        #[pin]
+        revoked: WaitForCancellationFutureOwned,
+    }
+}
+
+impl Future for Revoked {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        self.project().revoked.poll(cx)
+    }
+}
+
+pin_project! {
+    /// The future of [`Limiter::acquire`](crate::Limiter::acquire).
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Acquire {
+        claim: Option<Claim<Arc<Gate>>>,
+        #[pin]
+        alarm: Alarm,
+    }
+}
+
+impl Acquire {
+    #[inline]
+    pub(super) fn new(claim: Claim<Arc<Gate>>) -> Self {
+        Self {
+            claim: Some(claim),
+            alarm: Alarm::default(),
+        }
+    }
+}
+
+impl Future for Acquire {
+    type Output = Result<Permit, Rejected>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let claim = this
+            .claim
+            .as_mut()
+            .expect("`Acquire` polled after it ended");
+        ready!(claim.poll(this.alarm, cx))?;
+        Poll::Ready(Ok(Permit::new(this.claim.take().expect("polled above"))))
+    }
+}
+
+impl fmt::Debug for Acquire {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Acquire").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+//! Work that runs in its caller's task.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::claim::Claim;
+use super::gate::Gate;
+use crate::clock::Alarm;
+use crate::error::Rejected;
+use crate::task::Ending;
+
+pin_project! {
+    /// The future of [`Limiter::run`](crate::Limiter::run).
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Run<'a, F> {
+        // Declared first, so that the work is dropped before its slot is freed.
+        #[pin]
+        future: Option<F>,
+        claim: Claim<&'a Gate>,
+        #[pin]
+        alarm: Alarm,
+    }
+}
+
+impl<'a, F: Future> Run<'a, F> {
+    #[inline]
+    pub(super) fn new(claim: Claim<&'a Gate>, future: F) -> Self {
+        Self {
+            future: Some(future),
+            claim,
+            alarm: Alarm::default(),
+        }
+    }
+
+    #[inline]
+    fn poll_judged(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        judge: impl FnOnce(&F::Output) -> Ending,
+    ) -> Poll<Result<F::Output, Rejected>> {
+        let mut this = self.project();
+        if this.claim.ending.is_none() {
+            ready!(this.claim.poll(this.alarm, cx))?;
+        }
+        let future = this.future.as_mut().as_pin_mut();
+        let future = future.expect("`Run` polled after it ended");
+
+        // This ending stands only if the poll unwinds.
+        this.claim.ending = Some(Ending::Panicked);
+        let Poll::Ready(output) = future.poll(cx) else {
+            this.claim.ending = Some(Ending::Aborted);
+            return Poll::Pending;
+        };
+        this.future.set(None);
+        this.claim.ending = Some(judge(&output));
+        this.claim.release();
+        Poll::Ready(Ok(output))
+    }
+}
+
+impl<F: Future> Future for Run<'_, F> {
+    type Output = Result<F::Output, Rejected>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_judged(cx, |_| Ending::Completed)
+    }
+}
+
+impl<F> fmt::Debug for Run<'_, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The future of [`Limiter::try_run`](crate::Limiter::try_run).
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct TryRun<'a, F> {
+        #[pin]
+        run: Run<'a, F>,
+    }
+}
+
+impl<'a, F> TryRun<'a, F> {
+    #[inline]
+    pub(super) fn new(run: Run<'a, F>) -> Self {
+        Self { run }
+    }
+}
+
+impl<F: Future<Output = Result<T, E>>, T, E> Future for TryRun<'_, F> {
+    type Output = Result<Result<T, E>, Rejected>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().run.poll_judged(cx, |output| match output {
+            Ok(_) => Ending::Completed,
+            Err(_) => Ending::Failed,
+        })
+    }
+}
+
+impl<F> fmt::Debug for TryRun<'_, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TryRun").finish_non_exhaustive()
+    }
+}
