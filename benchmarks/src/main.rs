@@ -1,3 +1,32 @@
-//! Times weirgate beside its peers.
+//! Times weirgate beside its peers and prints a Markdown table.
+//!
+//! ```text
+//! cargo run --release -p weirgate-benchmarks -- [FILTER]
+//! ```
+//!
+//! `FILTER` keeps the rows whose name contains it.
 
-fn main() {}
+mod harness;
+mod jobs;
+mod run;
+mod submit;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let filter = std::env::args().nth(1).unwrap_or_default();
+    let rows: Vec<_> = [run::rows(), submit::rows()]
+        .into_iter()
+        .flatten()
+        .filter(|row| row.name().contains(&filter))
+        .collect();
+    if rows.is_empty() {
+        eprintln!("error: no row's name contains {filter:?}");
+        return ExitCode::FAILURE;
+    }
+    if cfg!(debug_assertions) {
+        eprintln!("warning: this is a debug build; pass --release for times that mean something");
+    }
+    harness::print_table(&rows);
+    ExitCode::SUCCESS
+}

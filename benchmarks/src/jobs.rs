@@ -1,0 +1,55 @@
+//! The items that contenders run. Each gives back the number it was made with.
+
+use std::future::poll_fn;
+use std::hint::black_box;
+use std::task::Poll;
+
+/// A kind of item. It is a type, not a value, so that choosing one costs nothing in a timed loop.
+pub trait Job: 'static {
+    /// How row names describe the item.
+    const NAME: &str;
+
+    fn start(number: u64) -> impl Future<Output = u64> + Send + 'static;
+}
+
+/// Done at its first poll.
+pub struct Ready;
+
+impl Job for Ready {
+    const NAME: &str = "ready item";
+
+    async fn start(number: u64) -> u64 {
+        black_box(number)
+    }
+}
+
+/// Wakes itself and returns `Pending`, once.
+pub struct YieldsOnce;
+
+impl Job for YieldsOnce {
+    const NAME: &str = "item yields once";
+
+    fn start(number: u64) -> impl Future<Output = u64> {
+        let mut yielded = false;
+        poll_fn(move |cx| {
+            if yielded {
+                return Poll::Ready(black_box(number));
+            }
+            yielded = true;
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+    }
+}
+
+/// Calls Tokio's `yield_now`, whose wake-up comes later and from outside the item, as I/O's does.
+pub struct YieldNow;
+
+impl Job for YieldNow {
+    const NAME: &str = "item calls `yield_now`";
+
+    async fn start(number: u64) -> u64 {
+        tokio::task::yield_now().await;
+        black_box(number)
+    }
+}

@@ -1,0 +1,224 @@
+//! Work that runs in the caller's task: `run`, `try_run` and the `acquire` calls.
+
+use std::convert::Infallible;
+use std::hint::black_box;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::timeout;
+use tower::{Service, ServiceBuilder, ServiceExt};
+use weirgate::Limiter;
+
+use crate::harness::Row;
+use crate::jobs::{Job, Ready, YieldNow, YieldsOnce};
+
+const LIMIT: usize = 8;
+const QUEUE: usize = 64;
+const TASKS: u64 = 64;
+const MAX_WAIT: Duration = Duration::from_secs(60);
+const PAIR: &str = "two `Semaphore`s";
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("`run`, nobody waiting, ready item", |n| {
+            run::<Ready>(n, 1, limiter())
+        })
+        .peer(PAIR, |n| pair::<Ready>(n, 1))
+        .reference("async-lock, no queue bound", |n| async_lock::<Ready>(n, 1)),
+        contended::<YieldsOnce>(),
+        contended::<YieldNow>(),
+        with_max_wait::<YieldsOnce>(),
+        with_max_wait::<YieldNow>(),
+        Row::new("`try_run`, nobody waiting, ready item", try_run)
+            .peer(PAIR, |n| pair::<Ready>(n, 1)),
+        Row::new("`acquire`, nobody waiting, ready item", |n| {
+            acquire::<Ready>(n, 1)
+        })
+        .peer(PAIR, |n| pair_owned::<Ready>(n, 1)),
+        Row::new("`acquire`, 64 tasks, limit 8, item yields once", |n| {
+            acquire::<YieldsOnce>(n, TASKS)
+        })
+        .peer(PAIR, |n| pair_owned::<YieldsOnce>(n, TASKS)),
+        Row::new("`try_acquire`, nobody waiting", try_acquire)
+            .peer("`Semaphore`", try_acquire_owned)
+            .peer("async-lock", try_acquire_arc),
+        Row::new("`run`, refused when full", refused).peer(PAIR, pair_refused),
+    ]
+}
+
+fn contended<J: Job>() -> Row {
+    let name = format!("`run`, 64 tasks, limit 8, {}", J::NAME);
+    Row::new(name, |n| run::<J>(n, TASKS, limiter()))
+        .peer(PAIR, |n| pair::<J>(n, TASKS))
+        .peer("tower shed + buffer + limit", tower_stack::<J>)
+        .reference("async-lock, no queue bound", |n| async_lock::<J>(n, TASKS))
+}
+
+fn with_max_wait<J: Job>() -> Row {
+    let name = format!("`run` with `max_wait`, 64 tasks, limit 8, {}", J::NAME);
+    let limiter = || Limiter::builder(LIMIT, QUEUE).max_wait(MAX_WAIT).build();
+    Row::new(name, move |n| run::<J>(n, TASKS, limiter()))
+        .peer("two `Semaphore`s + `timeout`", pair_with_timeout::<J>)
+}
+
+/// Deals `0..count` out to `$tasks` tasks, each with its own clone of `$gate`, and sums `$call`.
+/// A macro, because a closure cannot lend its state to a future that must be `Send`.
+macro_rules! sum_in_tasks {
+    ($count:expr, $tasks:expr, |$gate:ident, $number:ident| $call:expr) => {{
+        let share = $count / $tasks;
+        let mut tasks = JoinSet::new();
+        for task in 0..$tasks {
+            #[allow(unused_mut, reason = "only a tower service is called through `&mut`")]
+            let mut $gate = $gate.clone();
+            tasks.spawn(async move {
+                let mut sum = 0;
+                for $number in task * share..(task + 1) * share {
+                    sum += $call;
+                }
+                sum
+            });
+        }
+        tasks.join_all().await.into_iter().sum()
+    }};
+}
+
+fn limiter() -> Limiter {
+    Limiter::new(LIMIT, QUEUE)
+}
+
+async fn run<J: Job>(count: u64, tasks: u64, limiter: Limiter) -> u64 {
+    sum_in_tasks!(count, tasks, |limiter, n| limiter
+        .run(J::start(n))
+        .await
+        .unwrap())
+}
+
+async fn try_run(count: u64) -> u64 {
+    let limiter = limiter();
+    sum_in_tasks!(count, 1, |limiter, n| {
+        let job = async { Ok::<_, Infallible>(Ready::start(n).await) };
+        limiter.try_run(job).await.unwrap().unwrap()
+    })
+}
+
+async fn acquire<J: Job>(count: u64, tasks: u64) -> u64 {
+    let limiter = limiter();
+    sum_in_tasks!(count, tasks, |limiter, n| {
+        let _permit = limiter.acquire().await.unwrap();
+        J::start(n).await
+    })
+}
+
+async fn try_acquire(count: u64) -> u64 {
+    let limiter = limiter();
+    sum_holding(count, || limiter.try_acquire().unwrap())
+}
+
+async fn refused(count: u64) -> u64 {
+    let limiter = Limiter::new(1, 0);
+    let _only_permit = limiter.try_acquire().unwrap();
+    sum_in_tasks!(count, 1, |limiter, n| {
+        limiter.run(Ready::start(0)).await.unwrap_or(n)
+    })
+}
+
+/// A limit and a bounded queue as they are written by hand: one semaphore for each bound.
+#[derive(Clone)]
+struct Pair {
+    admitted: Arc<Semaphore>,
+    running: Arc<Semaphore>,
+}
+
+impl Pair {
+    fn new(limit: usize, queue: usize) -> Self {
+        Self {
+            admitted: Arc::new(Semaphore::new(limit + queue)),
+            running: Arc::new(Semaphore::new(limit)),
+        }
+    }
+
+    async fn run<F: Future>(&self, job: F) -> Option<F::Output> {
+        let _place = self.admitted.try_acquire().ok()?;
+        let _permit = self.running.acquire().await.ok()?;
+        Some(job.await)
+    }
+}
+
+async fn pair<J: Job>(count: u64, tasks: u64) -> u64 {
+    let pair = Pair::new(LIMIT, QUEUE);
+    sum_in_tasks!(count, tasks, |pair, n| pair.run(J::start(n)).await.unwrap())
+}
+
+/// Takes owned permits, because ours are `'static` too.
+async fn pair_owned<J: Job>(count: u64, tasks: u64) -> u64 {
+    let pair = Pair::new(LIMIT, QUEUE);
+    sum_in_tasks!(count, tasks, |pair, n| {
+        let _place = pair.admitted.clone().try_acquire_owned().unwrap();
+        let _permit = pair.running.clone().acquire_owned().await.unwrap();
+        J::start(n).await
+    })
+}
+
+async fn pair_with_timeout<J: Job>(count: u64) -> u64 {
+    let pair = Pair::new(LIMIT, QUEUE);
+    sum_in_tasks!(count, TASKS, |pair, n| {
+        let _place = pair.admitted.try_acquire().unwrap();
+        let _permit = timeout(MAX_WAIT, pair.running.acquire())
+            .await
+            .unwrap()
+            .unwrap();
+        J::start(n).await
+    })
+}
+
+async fn pair_refused(count: u64) -> u64 {
+    let pair = Pair::new(1, 0);
+    let _only_place = pair.admitted.try_acquire().unwrap();
+    sum_in_tasks!(count, 1, |pair, n| pair
+        .run(Ready::start(0))
+        .await
+        .unwrap_or(n))
+}
+
+async fn tower_stack<J: Job>(count: u64) -> u64 {
+    let stack = ServiceBuilder::new()
+        .load_shed()
+        .buffer(QUEUE)
+        .concurrency_limit(LIMIT)
+        .service_fn(|n| async move { Ok::<_, Infallible>(J::start(n).await) });
+    sum_in_tasks!(count, TASKS, |stack, n| loop {
+        match stack.ready().await.unwrap().call(n).await {
+            Ok(number) => break number,
+            // The stack also sheds when the task's cooperative budget is spent.
+            Err(_) => yield_now().await,
+        }
+    })
+}
+
+async fn async_lock<J: Job>(count: u64, tasks: u64) -> u64 {
+    let running = Arc::new(async_lock::Semaphore::new(LIMIT));
+    sum_in_tasks!(count, tasks, |running, n| {
+        let _permit = running.acquire().await;
+        J::start(n).await
+    })
+}
+
+async fn try_acquire_owned(count: u64) -> u64 {
+    let running = Arc::new(Semaphore::new(LIMIT));
+    sum_holding(count, || running.clone().try_acquire_owned().unwrap())
+}
+
+async fn try_acquire_arc(count: u64) -> u64 {
+    let running = Arc::new(async_lock::Semaphore::new(LIMIT));
+    sum_holding(count, || running.try_acquire_arc().unwrap())
+}
+
+fn sum_holding<Permit>(count: u64, acquire: impl Fn() -> Permit) -> u64 {
+    let with_permit = |number| {
+        let _permit = acquire();
+        black_box(number)
+    };
+    (0..count).map(with_permit).sum()
+}
