@@ -21,9 +21,11 @@ mod clock;
 mod context;
 mod error;
 mod limit;
+pub mod shutdown;
 mod sync;
 mod task;
 
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use limit::{Acquire, Limiter, LimiterBuilder, Permit, Revoked, Run, Stats, Totals, TryRun};
+pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
 pub use task::{Drained, Task};

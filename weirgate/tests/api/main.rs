@@ -1,1 +1,2 @@
 //! Tests of the public API.
+mod shutdown;

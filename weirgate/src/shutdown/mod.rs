@@ -1,0 +1,24 @@
+//! Ordered shutdown: stop the producers, then close each resource after everything that uses it.
+//!
+//! [`Shutdown`] is the orderly, asynchronous way out, and gives a [`Report`]. [`at_exit`] is the
+//! synchronous net under it, for what must be undone even when `main` panics.
+
+mod at_exit;
+mod budget;
+mod coordinator;
+mod isolate;
+mod report;
+mod resource;
+#[cfg(feature = "signal")]
+mod signal;
+mod step;
+mod table;
+
+pub use at_exit::{ExitHook, at_exit, at_exit_shared};
+pub use coordinator::{Shutdown, ShutdownBuilder, ShuttingDown};
+pub use report::{Report, Step, StepOutcome};
+pub use resource::{Close, CloseError, CloseResult, Resource};
+
+#[cfg(all(doctest, feature = "signal"))]
+#[doc = include_str!("../../../docs/shutdown.md")]
+struct Manual;
