@@ -1,2 +1,12 @@
 //! Tests of the public API.
+#![cfg(not(weirgate_loom))]
+
+mod auto_traits;
+mod limiter;
+mod limiter_faults;
+mod limiter_model;
+mod limiter_shutdown;
+mod limiter_waiting;
 mod shutdown;
+mod support;
+mod task;

@@ -1,0 +1,115 @@
+//! Allocation counts. They need their own global allocator, and so their own binary.
+#![cfg(not(weirgate_loom))]
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::Duration;
+
+use allocation_counter::measure;
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::{LocalSet, yield_now};
+use weirgate::{Limiter, Rejected};
+
+/// The counts are per thread, so everything has to run on this one.
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_time().build().unwrap()
+}
+
+/// The allocations of `tasks` tasks that each repeat `call`, once they are warm. Only their polls
+/// are counted, which leaves out what the runtime allocates for itself.
+fn allocations_once_warm(
+    limiter: &Limiter,
+    tasks: usize,
+    call: impl AsyncFn(&Limiter) + Copy + 'static,
+) -> u64 {
+    let (calls, allocations) = (Rc::new(Cell::new(0)), Rc::new(Cell::new(0)));
+    let set = LocalSet::new();
+    for _ in 0..tasks {
+        let (limiter, calls, allocations) = (limiter.clone(), calls.clone(), allocations.clone());
+        set.spawn_local(async move {
+            let mut repeat = pin!(async {
+                while calls.replace(calls.get() + 1) < 10_000 {
+                    call(&limiter).await;
+                }
+            });
+            poll_fn(|cx| {
+                let (is_warm, mut poll) = (calls.get() > 1_000, Poll::Pending);
+                let counted = measure(|| poll = repeat.as_mut().poll(cx));
+                if is_warm {
+                    allocations.update(|total| total + counted.count_total);
+                }
+                poll
+            })
+            .await
+        });
+    }
+    runtime().block_on(set);
+    assert_eq!(calls.get(), 10_000 + tasks, "a call panicked");
+    allocations.get()
+}
+
+#[test]
+fn a_warm_call_allocates_nothing() {
+    let allocations = allocations_once_warm(&Limiter::new(8, 64), 1, async |limiter| {
+        limiter.run(yield_now()).await.unwrap();
+        limiter
+            .try_run(async { Err::<(), _>(()) })
+            .await
+            .unwrap()
+            .unwrap_err();
+        drop(limiter.acquire().await.unwrap());
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn a_refusal_allocates_nothing() {
+    let limiter = Limiter::new(1, 0);
+    let _permit = limiter.try_acquire().unwrap();
+    let allocations = allocations_once_warm(&limiter, 1, async |limiter| {
+        assert_eq!(limiter.run(async {}).await, Err(Rejected::Full));
+        yield_now().await;
+    });
+    assert_eq!(allocations, 0);
+}
+
+#[test]
+fn a_warm_run_allocates_nothing_when_it_has_to_wait() {
+    let timed = Limiter::builder(8, 64).max_wait(Duration::from_secs(3_600));
+    for limiter in [Limiter::new(8, 64), timed.build()] {
+        let allocations = allocations_once_warm(&limiter, 64, async |limiter| {
+            limiter.run(yield_now()).await.unwrap();
+        });
+        assert_eq!(allocations, 0);
+    }
+}
+
+#[test]
+fn memory_follows_use_and_not_the_bounds() {
+    let bytes = |bound| measure(|| drop(Limiter::new(bound, bound))).bytes_total;
+    assert_eq!(bytes(usize::MAX), bytes(1));
+}
+
+#[test]
+fn jobs_that_have_ended_or_left_the_queue_hold_no_memory() {
+    let runtime = runtime();
+    let limiter = Limiter::builder(1, 1)
+        .max_wait(Duration::from_secs(3_600))
+        .build();
+    let peak_bytes = |rounds| {
+        let work = async {
+            for _ in 0..rounds {
+                limiter.submit(yield_now()).detach();
+                drop(limiter.submit(async {}));
+                limiter.submit(async {}).await.unwrap();
+            }
+        };
+        measure(|| runtime.block_on(work)).bytes_max
+    };
+    peak_bytes(1_000);
+    let (few, many) = (peak_bytes(1_000), peak_bytes(10_000));
+    assert!(many <= 2 * few, "{few} bytes grew to {many}");
+}
