@@ -4,6 +4,8 @@
 //! work being timed and returns their sum. The sum is checked, so work can be neither lost nor
 //! optimised away.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -73,6 +75,10 @@ impl Row {
     }
 
     fn with(mut self, name: &'static str, role: Role, work: impl Work) -> Self {
+        // For a profile that shows weirgate alone.
+        if role != Role::Ours && std::env::var_os("NO_PEERS").is_some() {
+            return self;
+        }
         let work = Box::new(move |count| work(count).boxed());
         self.contenders.push(Contender { name, role, work });
         self
@@ -81,7 +87,7 @@ impl Row {
     /// Each contender's median nanoseconds an item. Rounds interleave so that drift hits all alike.
     fn measure(&self) -> Vec<f64> {
         let runtime = Builder::new_multi_thread()
-            .worker_threads(2)
+            .worker_threads(workers())
             .enable_all()
             .build()
             .expect("the runtime starts");
@@ -100,7 +106,7 @@ impl Row {
         samples.into_iter().map(median).collect()
     }
 
-    fn print(&self, times: &[f64]) {
+    fn print(&self, times: &[f64], hop: f64) {
         let ours = times[0];
         let others = || self.contenders.iter().zip(times).skip(1);
         let peers: Vec<_> = others()
@@ -115,7 +121,7 @@ impl Row {
             .min_by(f64::total_cmp)
             .map_or("-".to_owned(), |ratio| format!("{ratio:.2}x"));
         let (name, peers) = (&self.name, peers.join("; "));
-        println!("| {name} | {ours:.1} | {peers} | {ratio} |");
+        println!("| {name} | {ours:.1} | {peers} | {ratio} | {hop:.0} |");
     }
 }
 
@@ -145,16 +151,51 @@ impl Contender {
     }
 }
 
+fn workers() -> usize {
+    std::env::var("WORKERS").map_or(2, |text| text.parse().expect("WORKERS is a number"))
+}
+
 fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
 }
 
+/// The nanoseconds that a write takes to reach another core.
+///
+/// On a virtual machine this changes from minute to minute, and contended rows change with it.
+fn core_hop() -> f64 {
+    const HOPS: u64 = 4_000;
+    if available_parallelism().map_or(1, usize::from) < 2 {
+        return 0.0;
+    }
+    let ball = AtomicU64::new(0);
+    let play = |first: u64| {
+        let times = (first..HOPS).step_by(2).map(|hop| {
+            let start = Instant::now();
+            while ball.load(Ordering::Acquire) != hop {
+                // Lets the other player in when both have been put on one core.
+                if start.elapsed() > Duration::from_micros(20) {
+                    std::thread::yield_now();
+                }
+            }
+            ball.store(hop + 1, Ordering::Release);
+            start.elapsed().as_nanos() as f64 / 2.0
+        });
+        median(times.collect())
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| play(1));
+        play(0)
+    })
+}
+
 /// Measures the rows, printing each as it ends.
 pub fn print_table(rows: &[Row]) {
-    println!("| Work | weirgate, ns an item | Peers, ns an item | Fastest peer / weirgate |");
-    println!("|---|--:|---|--:|");
+    println!(
+        "| Work | weirgate, ns an item | Peers, ns an item | Fastest peer / weirgate | Hop, ns |"
+    );
+    println!("|---|--:|---|--:|--:|");
     for row in rows {
-        row.print(&row.measure());
+        row.print(&row.measure(), core_hop());
     }
 }

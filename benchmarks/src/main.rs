@@ -4,7 +4,8 @@
 //! cargo run --release -p weirgate-benchmarks -- [FILTER]
 //! ```
 //!
-//! `FILTER` keeps the rows whose name contains it.
+//! `FILTER` keeps the rows whose name contains it. `WORKERS=1` changes the runtime's two worker
+//! threads, and `NO_PEERS=1` runs weirgate alone, for a profile.
 
 mod harness;
 mod jobs;

@@ -1,9 +1,13 @@
 //! Makes the Rust blocks of the manual into doctests. Each page under `docs/` gets a line here.
 
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[cfg(doctest)] #[doc = include_str!(concat!("../../", $path))] struct $name;)*
+    };
+}
 
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/shutdown.md")]
-struct Shutdown;
+pages! {
+    Readme: "README.md",
+    Limiter: "docs/limiter.md",
+    Shutdown: "docs/shutdown.md",
+}

@@ -33,6 +33,7 @@ pub(crate) async fn until<F: Future>(deadline: Option<Instant>, future: F) -> Op
     let mut alarm = pin!(Alarm::default());
     poll_fn(|cx| match future.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending if has_passed(deadline) => Poll::Ready(None),
         Poll::Pending => alarm.as_mut().poll_at(deadline, cx).map(|()| None),
     })
     .await
@@ -64,9 +65,6 @@ impl Alarm {
     fn poll_due(self: Pin<&mut Self>, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
         let mut sleep = self.project().sleep;
         if sleep.as_ref().as_pin_ref().map(|sleep| sleep.deadline()) != Some(deadline) {
-            if deadline <= Instant::now() {
-                return Poll::Ready(());
-            }
             sleep.set(Some(sleep_until(deadline)));
         }
         let sleep = sleep.as_pin_mut().expect("set above");

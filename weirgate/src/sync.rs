@@ -9,7 +9,7 @@ use loom::sync as imp;
 use std::sync as imp;
 
 pub(crate) use imp::MutexGuard;
-pub(crate) use imp::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering};
+pub(crate) use imp::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering};
 
 /// A mutex without poisoning: no user code runs under our locks.
 #[derive(Debug, Default)]
@@ -23,6 +23,31 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Locks a mutex that many threads take again and again.
+    ///
+    /// Handing the guarded cache lines to another core costs more than the work done under the
+    /// lock. So a thread that finds it taken stays away for a few microseconds, without even
+    /// reading it, and the holder gets a run of turns from its own cache.
+    #[inline]
+    pub(crate) fn lock_busy(&self) -> MutexGuard<'_, T> {
+        if cfg!(weirgate_loom) {
+            return self.lock();
+        }
+        self.0.try_lock().unwrap_or_else(|_| self.back_off())
+    }
+
+    #[cold]
+    fn back_off(&self) -> MutexGuard<'_, T> {
+        // Where cores share a cache, one of the quick tries succeeds.
+        for pauses in [1, 1, 2, 256, 256, 256] {
+            (0..pauses).for_each(|_| std::hint::spin_loop());
+            if let Ok(guard) = self.0.try_lock() {
+                return guard;
+            }
+        }
+        self.lock()
     }
 }
 

@@ -31,9 +31,9 @@ impl Bounds {
         inherited: None,
     };
 
-    pub(crate) fn behind(link: Option<Link>) -> Self {
+    pub(crate) fn behind(link: Link) -> Self {
         Self {
-            inherited: link,
+            inherited: Some(link),
             ..Self::NONE
         }
     }

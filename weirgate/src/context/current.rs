@@ -18,6 +18,11 @@ impl Ambient {
     const NONE: Self = Self {
         bounds: Bounds::NONE,
     };
+
+    #[inline]
+    fn is_none(&self) -> bool {
+        self.bounds.is_none()
+    }
 }
 
 per_thread! {
@@ -52,41 +57,51 @@ pub(super) fn swapped<T, R>(
 
 impl Bounds {
     #[inline]
-    pub(crate) fn current() -> Self {
-        read(|ambient| ambient.bounds.clone())
+    pub(crate) fn current() -> Option<Self> {
+        read(|ambient| (!ambient.bounds.is_none()).then(|| ambient.bounds.clone()))
     }
 }
 
-/// A context captured for work that runs later or elsewhere.
+/// A context captured for work that runs later or elsewhere. An unused one is a null pointer.
 #[derive(Debug, Clone)]
-pub(crate) struct Context {
+pub(crate) struct Context(Option<Box<Captured>>);
+
+#[derive(Debug, Clone)]
+struct Captured {
     span: Span,
     ambient: Ambient,
 }
 
 impl Context {
-    pub(crate) const NONE: Self = Self {
-        span: Span::none(),
-        ambient: Ambient::NONE,
-    };
+    pub(crate) const NONE: Self = Self(None);
 
     #[inline]
     pub(crate) fn current() -> Self {
-        Self {
-            span: Span::current(),
-            ambient: read(Ambient::clone),
+        let span = Span::current();
+        if span.is_none() && read(Ambient::is_none) {
+            return Self::NONE;
         }
+        let ambient = read(Ambient::clone);
+        Self(Some(Box::new(Captured { span, ambient })))
     }
 
     /// Makes the bounds removable: they last until the link is cut.
     #[inline]
     pub(crate) fn link(&mut self) -> Option<Link> {
-        self.ambient.bounds.link()
+        self.0.as_mut()?.ambient.bounds.link()
     }
 
+    /// Runs `f` in this context alone.
     #[inline]
     pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        let _span = self.span.enter();
-        swapped(|ambient| ambient, &mut self.ambient, f)
+        if self.0.is_none() && read(Ambient::is_none) {
+            return f();
+        }
+        let mut none = Ambient::NONE;
+        let (_span, ambient) = match self.0.as_deref_mut() {
+            Some(Captured { span, ambient }) => (Some(span.enter()), ambient),
+            None => (None, &mut none),
+        };
+        swapped(|ambient| ambient, ambient, f)
     }
 }

@@ -4,10 +4,11 @@
 //! [`Owner`] that is being polled or dropped on this thread, and the owner waits for its holds.
 //!
 //! 1. An owner allocates nothing until work is cancelled beneath it.
-//! 2. An owner that cannot wait names an heir, and holds that heir until its own holds are gone.
+//! 2. An owner that cannot wait names heirs, and holds them until its own holds are gone.
 //! 3. Heirs form no cycle, so work that cancels itself or its ancestors still ends.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::future::poll_fn;
 use std::mem::{self, ManuallyDrop};
 use std::pin::pin;
@@ -22,7 +23,9 @@ type Tally = Arc<Mutex<Count>>;
 struct Count {
     holds: usize,
     waiter: Option<Waker>,
-    heir: Option<Hold>,
+    heirs: Vec<Hold>,
+    /// Only an owner that is someone's heir can be on a cycle.
+    is_heir: bool,
 }
 
 enum Frame {
@@ -93,33 +96,43 @@ impl Owner {
         };
         let link = heir.clone();
         let mut count = tally.lock();
-        if count.holds == 0 || count.heir.is_some() {
+        if count.holds == 0 {
             return true;
         }
-        count.heir = Some(link);
+        count.heirs.push(link);
         drop(count);
 
-        // Linking before looking lets at least one of two racing owners see their cycle.
-        let mut next = Some(heir.tally().clone());
-        while let Some(ancestor) = next {
-            if Arc::ptr_eq(&ancestor, tally) {
-                let _link = tally.lock().heir.take();
-                return false;
-            }
-            next = (ancestor.lock().heir.as_ref()).map(|heir| heir.tally().clone());
+        // Linking before looking lets the last of several racing owners see their cycle.
+        heir.tally().lock().is_heir = true;
+        let could_be_on_cycle = tally.lock().is_heir;
+        if !(could_be_on_cycle && heir.leads_to(tally)) {
+            return true;
         }
-        true
+        let mut count = tally.lock();
+        let link = count
+            .heirs
+            .iter()
+            .rposition(|link| link.is_on(heir.tally()));
+        let _link = link.map(|index| count.heirs.remove(index));
+        drop(count);
+        false
+    }
+
+    /// Makes the owner that is being polled or dropped on this thread wait as this one does.
+    #[inline]
+    pub(crate) fn bequeath_to_current(&mut self) {
+        if self.tally.is_some()
+            && let Some(heir) = Hold::current()
+        {
+            self.bequeath(&heir);
+        }
     }
 }
 
 impl Drop for Owner {
     #[inline]
     fn drop(&mut self) {
-        if self.tally.is_some()
-            && let Some(heir) = Hold::current()
-        {
-            self.bequeath(&heir);
-        }
+        self.bequeath_to_current();
     }
 }
 
@@ -159,6 +172,15 @@ impl Hold {
         })
     }
 
+    /// Runs a drop, and has the held owner count the work that it cancels.
+    pub(crate) fn enter<R>(&self, f: impl FnOnce() -> R) -> R {
+        let tally = self.0.clone();
+        let mut stand_in = Owner { tally };
+        let result = stand_in.enter(f);
+        stand_in.tally = None;
+        result
+    }
+
     fn on(tally: &Tally) -> Self {
         tally.lock().holds += 1;
         Self(Some(tally.clone()))
@@ -166,6 +188,25 @@ impl Hold {
 
     fn tally(&self) -> &Tally {
         self.0.as_ref().expect("taken only on drop")
+    }
+
+    fn is_on(&self, tally: &Tally) -> bool {
+        Arc::ptr_eq(self.tally(), tally)
+    }
+
+    /// Whether `target` is the held owner, or one of its heirs at any remove.
+    fn leads_to(&self, target: &Tally) -> bool {
+        let mut seen = HashSet::new();
+        let mut unvisited = vec![self.tally().clone()];
+        while let Some(tally) = unvisited.pop() {
+            if Arc::ptr_eq(&tally, target) {
+                return true;
+            }
+            if seen.insert(Arc::as_ptr(&tally)) {
+                unvisited.extend(tally.lock().heirs.iter().map(|heir| heir.tally().clone()));
+            }
+        }
+        false
     }
 }
 
@@ -177,17 +218,19 @@ impl Clone for Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        // A loop, because a line of heirs is as long as work is nested deep.
+        let mut heirs: Vec<Self> = Vec::new();
         let mut next = self.0.take();
         while let Some(tally) = next {
             let mut count = tally.lock();
             count.holds -= 1;
-            if count.holds > 0 {
-                return;
+            if count.holds == 0 {
+                heirs.append(&mut count.heirs);
+                let waiter = count.waiter.take();
+                drop(count);
+                wake(waiter);
             }
-            next = count.heir.take().and_then(|mut heir| heir.0.take());
-            let waiter = count.waiter.take();
-            drop(count);
-            wake(waiter);
+            next = heirs.pop().and_then(|mut heir| heir.0.take());
         }
     }
 }

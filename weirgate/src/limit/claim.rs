@@ -7,18 +7,20 @@ use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Waker, ready};
 
 use tokio::task::coop;
+use tokio::time::Instant;
 
-use super::gate::Gate;
+use super::gate::{Gate, Pressure};
 use super::ledger::Arrival;
-use super::queue::{Party, Place, Waiter};
+use super::queue::{Party, Ticket, Waiter};
 use crate::clock::{Alarm, has_passed};
 use crate::context::Bounds;
 use crate::error::Rejected;
 use crate::task::{Ending, Parker};
 
+#[derive(Clone, Copy)]
 enum Stage {
     New,
-    Queued(Place, Bounds),
+    Queued(Ticket),
     Holding,
     Refused(Rejected),
     Over,
@@ -28,6 +30,7 @@ enum Stage {
 pub(super) struct Claim<G: Deref<Target = Gate>> {
     pub(super) gate: G,
     stage: Stage,
+    deadline: Option<Bounds>,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
     /// Whether the ledger counts this among its `revocable` permits.
@@ -40,6 +43,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         Self {
             gate,
             stage: Stage::New,
+            deadline: None,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
@@ -49,6 +53,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     #[inline]
     pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
         if !self.gate.loan.take() {
+            self.gate.shed(Pressure::Busy)?;
             self.gate.edit(|ledger, _| ledger.arrive(false))?;
         }
         self.stage = Stage::Holding;
@@ -60,10 +65,10 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         if !self.take_lent() {
             let waker = Parker::waker();
             self.arrive(&waker);
-            while let Stage::Queued(place, bounds) = &self.stage {
-                let (place, deadline) = (*place, bounds.deadline());
+            while let Stage::Queued(ticket) = self.stage {
+                let deadline = self.deadline();
                 Parker::park(deadline);
-                self.check(place, (!has_passed(deadline)).then_some(&waker));
+                self.check(ticket, (!has_passed(deadline)).then_some(&waker));
             }
         }
         self.decision()
@@ -78,31 +83,34 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         taken
     }
 
+    #[inline]
+    fn deadline(&self) -> Option<Instant> {
+        self.deadline.as_ref()?.deadline()
+    }
+
+    #[inline]
     fn arrive(&mut self, waker: &Waker) {
-        let bounds = self.gate.wait_bounds(Bounds::current());
+        if let Err(reason) = self.gate.shed(Pressure::Full) {
+            self.stage = Stage::Refused(reason);
+            return;
+        }
+        self.deadline = self.gate.wait_deadline(Bounds::current());
         self.stage = self.gate.edit(|ledger, _| match ledger.arrive(true) {
             Ok(Arrival::Granted) => Stage::Holding,
-            Ok(Arrival::MustWait) => {
-                let place = ledger.queue.push(Waiter {
-                    party: Party::Caller(waker.clone()),
-                    bounds: bounds.clone(),
-                });
-                Stage::Queued(place, bounds)
-            }
+            Ok(Arrival::MustWait) => Stage::Queued(ledger.queue.push(Waiter {
+                party: Party::Caller(waker.clone()),
+                deadline: self.deadline.clone(),
+            })),
             Err(reason) => Stage::Refused(reason),
         });
     }
 
     /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
-    fn check(&mut self, place: Place, waker: Option<&Waker>) {
-        if self.gate.is_granted(place) {
-            self.stage = Stage::Holding;
-            return;
-        }
+    fn check(&mut self, ticket: Ticket, waker: Option<&Waker>) {
         let mut _stale = None;
         let verdict = self
             .gate
-            .edit(|ledger, _| match (ledger.queue.get_mut(place), waker) {
+            .edit(|ledger, _| match (ledger.queue.get_mut(ticket), waker) {
                 (Some(waiter), Some(waker)) => {
                     if !matches!(&waiter.party, Party::Caller(known) if known.will_wake(waker)) {
                         _stale = Some(mem::replace(
@@ -113,11 +121,11 @@ impl<G: Deref<Target = Gate>> Claim<G> {
                     None
                 }
                 (Some(_), None) => {
-                    _stale = ledger.queue.remove(place).map(|waiter| waiter.party);
+                    _stale = ledger.queue.remove(ticket).map(|waiter| waiter.party);
                     ledger.totals.count_refusal(Rejected::TimedOut);
                     Some(Err(Rejected::TimedOut))
                 }
-                (None, _) => Some(ledger.verdict(place)),
+                (None, _) => Some(ledger.verdict(ticket)),
             });
         if let Some(verdict) = verdict {
             self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
@@ -147,26 +155,24 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         }
     }
 
+    #[inline(never)]
     fn release_locked(&mut self) {
         let stage = mem::replace(&mut self.stage, Stage::Over);
         let was_revocable = *self.is_revocable.get_mut();
-        let _waiter = self.gate.edit(|ledger, _| {
-            if let Stage::Queued(place, _) = stage {
-                if let Some(waiter) = ledger.queue.remove(place) {
-                    ledger.totals.withdrawn += 1;
-                    return Some(waiter);
-                }
-                ledger.verdict(place).ok()?;
-            }
+        let mut withdrawn = None;
+        self.gate.edit(|ledger, _| {
             ledger.revocable -= usize::from(was_revocable);
-            match self.ending {
-                Some(ending) => ledger.release(ending),
-                None => {
-                    ledger.active -= 1;
-                    ledger.totals.withdrawn += 1;
+            if let Some(ending) = self.ending {
+                return ledger.release(ending);
+            }
+            if let Stage::Queued(ticket) = stage {
+                withdrawn = ledger.queue.remove(ticket);
+                if ledger.verdict(ticket).is_err() {
+                    return;
                 }
             }
-            None
+            ledger.active -= usize::from(withdrawn.is_none());
+            ledger.totals.withdrawn += 1;
         });
     }
 
@@ -185,17 +191,21 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         Poll::Ready(self.decision())
     }
 
+    #[inline(never)]
     fn poll_locked(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<()> {
         match self.stage {
             Stage::New => self.arrive(cx.waker()),
-            Stage::Queued(place, _) => self.check(place, Some(cx.waker())),
+            Stage::Queued(ticket) if self.gate.is_granted(ticket) => self.stage = Stage::Holding,
+            Stage::Queued(ticket) => self.check(ticket, Some(cx.waker())),
             _ => {}
         }
-        if let Stage::Queued(place, ref bounds) = self.stage {
-            ready!(alarm.as_mut().poll_at(bounds.deadline(), cx));
-            self.check(place, None);
+        if let Stage::Queued(ticket) = self.stage {
+            ready!(alarm.as_mut().poll_at(self.deadline(), cx));
+            self.check(ticket, None);
         }
-        alarm.set(Alarm::default());
+        if self.deadline.is_some() {
+            alarm.set(Alarm::default());
+        }
         Poll::Ready(())
     }
 }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::gate::Gate;
 use super::ledger::Ledger;
 use crate::clock::{after, until};
 use crate::context::Owner;
-use crate::task::{Drained, JobRef, SETTLE};
+use crate::task::{Drained, SETTLE};
 
 impl Gate {
     pub(super) fn close(&self) {
@@ -25,31 +26,40 @@ impl Gate {
             ledger.is_idle() || *first_seen.get_or_insert(ledger.idle_epoch) != ledger.idle_epoch
         })
         .await;
+        tokio::task::coop::consume_budget().await;
     }
 
-    pub(super) async fn shutdown(&self, grace: Duration) -> Drained {
+    async fn idle_or(&self, cut: Option<&CancellationToken>) {
+        match cut {
+            Some(cut) => _ = cut.run_until_cancelled(self.idle()).await,
+            None => self.idle().await,
+        }
+    }
+
+    pub(super) async fn shutdown(
+        &self,
+        grace: Duration,
+        cut: Option<&CancellationToken>,
+    ) -> Drained {
         let started = Instant::now();
         let (queue_ends, grace_ends) = (after(grace / 2), after(grace));
         let before = self.edit(|ledger, _| {
             ledger.closed = true;
             ledger.totals
         });
-        until(queue_ends, self.idle()).await;
+        until(queue_ends, self.idle_or(cut)).await;
 
         let mut owner = Owner::default();
         let cancelling = Instant::now();
         owner.enter(|| self.close());
         let cancel_time = cancelling.elapsed();
-        until(grace_ends, self.idle()).await;
+        until(grace_ends, self.idle_or(cut)).await;
 
-        let (stats, jobs) = self.edit(|ledger, _| {
-            let jobs: Vec<JobRef> = ledger.jobs.iter().map(|(_, job)| job.clone()).collect();
-            (ledger.stats(), jobs)
-        });
-        jobs.iter().for_each(|job| job.abort());
+        let (stats, jobs) = self.edit(|ledger, _| (ledger.stats(), ledger.crew.jobs()));
+        jobs.iter().for_each(|job| job.clone().abort(None));
         self.revoked.cancel();
         until(after(SETTLE), async {
-            self.wait_for(|ledger| ledger.jobs.is_empty() && ledger.revocable == 0)
+            self.wait_for(|ledger| ledger.crew.busy() == 0 && ledger.revocable == 0)
                 .await;
             owner.settled().await;
         })

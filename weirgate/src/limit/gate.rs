@@ -5,37 +5,69 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::{Effects, Ledger};
+use super::Stats;
+use super::effects::Effects;
+use super::ledger::Ledger;
 use super::loan::Loan;
-use super::queue::Place;
+use super::lobby::Lobby;
+use super::queue::Ticket;
 use crate::clock;
 use crate::context::Bounds;
-use crate::sync::{AtomicU64, Mutex, Ordering};
+use crate::error::Rejected;
+use crate::sync::{AtomicU8, AtomicU64, Mutex, Ordering};
 
-// The alignment keeps the `Arc`'s counts off the cache lines that the lock bounces between cores.
+/// How an open gate stood after the last edit.
+#[derive(Clone, Copy)]
+pub(super) enum Pressure {
+    /// The ledger has to decide.
+    Unknown,
+    /// No slot is free.
+    Busy,
+    /// No place in the queue is free either.
+    Full,
+}
+
+/// Who makes an edit, which decides what becomes of the lobby.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Editor {
+    /// Is likely to submit more, so the lobby is opened.
+    Submitter,
+    /// Only takes from the front of the queue, so the lobby stays as it is.
+    Worker,
+    Other,
+}
+
+// The alignment keeps the `Arc`'s counts off the cache lines that pass between cores.
 #[repr(C, align(128))]
 pub(super) struct Gate {
-    ledger: Mutex<Ledger>,
     pub(super) loan: Loan,
     /// A waiter whose ticket is below this has been granted its slot, and needs no lock to see so.
     granted_below: AtomicU64,
+    pressure: AtomicU8,
+    ledger: Mutex<Ledger>,
+    /// Refusals that were made on `pressure` alone.
+    shed: AtomicU64,
     /// Fires when a watched limiter becomes idle, and on each release by one that is closed.
     pub(super) changed: Notify,
     pub(super) revoked: CancellationToken,
     pub(super) max_wait: Option<Duration>,
     pub(super) name: Option<String>,
+    pub(super) lobby: Lobby,
 }
 
 impl Gate {
     pub(super) fn new(ledger: Ledger, name: Option<String>, max_wait: Option<Duration>) -> Self {
         let gate = Self {
-            ledger: Mutex::new(ledger),
             loan: Loan::new(),
             granted_below: AtomicU64::new(0),
+            pressure: AtomicU8::new(Pressure::Unknown as u8),
+            ledger: Mutex::new(ledger),
+            shed: AtomicU64::new(0),
             changed: Notify::new(),
             revoked: CancellationToken::new(),
             max_wait,
             name,
+            lobby: Lobby::default(),
         };
         gate.edit(|_, _| ());
         gate
@@ -44,31 +76,55 @@ impl Gate {
     /// Changes the ledger, then serves the queue.
     #[inline]
     pub(super) fn edit<R>(&self, f: impl FnOnce(&mut Ledger, &mut Effects) -> R) -> R {
-        let mut effects = Effects::default();
-        let result = self.edit_into(&mut effects, f);
-        effects.apply();
-        result
+        self.edit_as(Editor::Other, f)
     }
 
-    /// As `edit`, but leaves the effects to the caller.
     #[inline]
-    pub(super) fn edit_into<R>(
+    pub(super) fn edit_as<R>(
         &self,
-        effects: &mut Effects,
+        editor: Editor,
         f: impl FnOnce(&mut Ledger, &mut Effects) -> R,
     ) -> R {
-        let mut ledger = self.ledger.lock();
+        let mut effects = Effects::default();
+        let mut ledger = self.ledger.lock_busy();
         if ledger.is_lent {
             self.recall(&mut ledger);
         }
-        let active = ledger.active;
-        let result = f(&mut ledger, effects);
-        let notify = self.settle(&mut ledger, effects, active);
+        if ledger.has_lobby && editor != Editor::Worker {
+            self.lobby.close(&mut ledger);
+        }
+        let was_active = ledger.active;
+        let result = f(&mut ledger, &mut effects);
+        let was_released = ledger.active < was_active;
+
+        let mut opens_lobby = editor == Editor::Submitter;
+        loop {
+            while let Some(party) = ledger.grant_one(&mut effects) {
+                ledger.start(party, &mut effects);
+            }
+            if !(ledger.has_lobby && ledger.queue.is_empty()) {
+                break;
+            }
+            self.lobby.close(&mut ledger);
+            opens_lobby = true;
+        }
+        if opens_lobby {
+            self.lobby.open(&mut ledger);
+        }
+        let notify = was_released && ledger.tell_watchers();
+        self.publish(&mut ledger);
         drop(ledger);
+
+        effects.apply();
         if notify {
             self.changed.notify_waiters();
         }
         result
+    }
+
+    /// Reaches the parts of the ledger that have no bearing on slots or the queue.
+    pub(super) fn peek<R>(&self, f: impl FnOnce(&mut Ledger) -> R) -> R {
+        f(&mut self.ledger.lock_busy())
     }
 
     fn recall(&self, ledger: &mut Ledger) {
@@ -79,36 +135,54 @@ impl Gate {
         ledger.totals.failed += recalled.failed;
     }
 
-    /// Restores the invariants after an edit. True if watchers are to be told.
-    fn settle(&self, ledger: &mut Ledger, effects: &mut Effects, was_active: usize) -> bool {
-        let was_released = ledger.active < was_active;
-        ledger.grant(effects);
+    /// Updates all that callers read without the lock.
+    #[inline]
+    fn publish(&self, ledger: &mut Ledger) {
         if ledger.refusals.is_empty() {
-            (self.granted_below).store(ledger.queue.oldest_ticket(), Ordering::Release);
+            (self.granted_below).store(ledger.served_below, Ordering::Release);
         }
-
-        let notify = ledger.is_watched && was_released && (ledger.closed || ledger.is_idle());
-        if notify && ledger.is_idle() {
-            ledger.is_watched = false;
-            ledger.idle_epoch += 1;
-        }
-
-        let needs_every_release = ledger.closed || ledger.is_watched || !ledger.queue.is_empty();
-        if !needs_every_release && ledger.active <= ledger.limit {
+        let pressure = if ledger.closed || ledger.active < ledger.limit {
+            Pressure::Unknown
+        } else if ledger.queue.len() < ledger.capacity {
+            Pressure::Busy
+        } else {
+            Pressure::Full
+        };
+        self.pressure.store(pressure as u8, Ordering::Release);
+        // With a slot free, nobody is queued.
+        if ledger.active < ledger.limit && !ledger.closed && !ledger.is_watched {
             ledger.active += self.loan.lend(ledger.limit - ledger.active);
             ledger.is_lent = true;
         }
-        notify
+    }
+
+    /// Refuses a newcomer without the lock, if the pressure is known to be at least `at`.
+    #[inline]
+    pub(super) fn shed(&self, at: Pressure) -> Result<(), Rejected> {
+        if self.pressure.load(Ordering::Acquire) < at as u8 {
+            return Ok(());
+        }
+        self.shed.fetch_add(1, Ordering::Relaxed);
+        Err(Rejected::Full)
     }
 
     #[inline]
-    pub(super) fn is_granted(&self, place: Place) -> bool {
-        place.ticket < self.granted_below.load(Ordering::Acquire)
+    pub(super) fn is_granted(&self, ticket: Ticket) -> bool {
+        ticket < self.granted_below.load(Ordering::Acquire)
     }
 
-    /// The bounds of a wait that starts now.
+    /// What ends a wait that starts now.
     #[inline]
-    pub(super) fn wait_bounds(&self, context: Bounds) -> Bounds {
-        context.shortened(self.max_wait.and_then(clock::after))
+    pub(super) fn wait_deadline(&self, context: Option<Bounds>) -> Option<Bounds> {
+        match self.max_wait.and_then(clock::after) {
+            None => context,
+            deadline => Some(context.unwrap_or(Bounds::NONE).shortened(deadline)),
+        }
+    }
+
+    pub(super) fn stats(&self) -> Stats {
+        let mut stats = self.edit(|ledger, _| ledger.stats());
+        stats.totals.full += self.shed.load(Ordering::Relaxed);
+        stats
     }
 }

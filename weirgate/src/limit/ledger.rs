@@ -6,53 +6,13 @@
 //! 4. Nothing here runs user code: wakes, launches and drops are left as [`Effects`].
 
 use std::collections::BTreeMap;
-use std::task::Waker;
 
-use slab::Slab;
-
-use super::queue::{Party, Place, Queue, Waiter};
+use super::effects::{Effect, Effects};
+use super::queue::{Party, Queue, Ticket, Waiter};
 use super::{Stats, Totals};
 use crate::clock::has_passed;
-use crate::error::Rejected;
-use crate::task::{Ending, JobRef, launch};
-
-pub(super) enum Effect {
-    Wake(Waker),
-    Launch(JobRef),
-    Refuse(JobRef, Rejected),
-}
-
-/// What an edit leaves to be done once the lock is released. The usual one allocates nothing.
-#[derive(Default)]
-pub(super) struct Effects {
-    pub(super) first: Option<Effect>,
-    rest: Vec<Effect>,
-}
-
-impl Effects {
-    #[inline]
-    fn push(&mut self, effect: Effect) {
-        match self.first {
-            None => self.first = Some(effect),
-            Some(_) => self.rest.push(effect),
-        }
-    }
-
-    #[inline]
-    pub(super) fn apply(self) {
-        let apply = |effect| match effect {
-            Effect::Wake(waker) => waker.wake(),
-            Effect::Launch(job) => launch(job),
-            Effect::Refuse(job, reason) => job.refuse(reason.into()),
-        };
-        if let Some(first) = self.first {
-            apply(first);
-        }
-        if !self.rest.is_empty() {
-            self.rest.into_iter().for_each(apply);
-        }
-    }
-}
+use crate::error::{Rejected, TaskError};
+use crate::task::{Crew, Ending, JobRef};
 
 /// The answer to a newcomer that is not refused.
 pub(super) enum Arrival {
@@ -60,25 +20,29 @@ pub(super) enum Arrival {
     MustWait,
 }
 
+// In order of use, so that a busy limiter passes few cache lines between cores.
+#[repr(C)]
 pub(super) struct Ledger {
-    pub(super) limit: usize,
-    pub(super) capacity: usize,
-    /// Slots in use. While there is a loan, the slots that were lent as well.
-    pub(super) active: usize,
     pub(super) is_lent: bool,
-    pub(super) queue: Queue,
-    /// Why callers that have not been polled since were put out of the queue, by ticket.
-    pub(super) refusals: BTreeMap<u64, Rejected>,
-    /// Submitted work that has a slot.
-    pub(super) jobs: Slab<JobRef>,
-    /// Permits whose holders listen for a revocation.
-    pub(super) revocable: usize,
+    pub(super) has_lobby: bool,
     pub(super) closed: bool,
     /// Whether someone waits for the limiter to drain.
     pub(super) is_watched: bool,
+    /// Slots in use. While there is a loan, the slots that were lent as well.
+    pub(super) active: usize,
+    pub(super) queue: Queue,
+    /// No ticket below this one is still queued.
+    pub(super) served_below: Ticket,
+    pub(super) totals: Totals,
+    pub(super) limit: usize,
+    pub(super) capacity: usize,
+    /// Why callers that have not been polled since were put out of the queue.
+    pub(super) refusals: BTreeMap<Ticket, Rejected>,
+    pub(super) crew: Crew,
+    /// Permits whose holders listen for a revocation.
+    pub(super) revocable: usize,
     /// Counts the times that a watched limiter became idle.
     pub(super) idle_epoch: u64,
-    pub(super) totals: Totals,
 }
 
 impl Ledger {
@@ -88,9 +52,11 @@ impl Ledger {
             capacity,
             active: 0,
             is_lent: false,
-            queue: Queue::new(),
+            has_lobby: false,
+            queue: Queue::default(),
+            served_below: 0,
             refusals: BTreeMap::new(),
-            jobs: Slab::new(),
+            crew: Crew::default(),
             revocable: 0,
             closed: false,
             is_watched: false,
@@ -101,6 +67,17 @@ impl Ledger {
 
     pub(super) fn is_idle(&self) -> bool {
         self.active == 0
+    }
+
+    /// Whether a release is news to those who wait for the limiter to drain.
+    #[inline]
+    pub(super) fn tell_watchers(&mut self) -> bool {
+        if self.is_watched && self.is_idle() {
+            self.is_watched = false;
+            self.idle_epoch += 1;
+            return true;
+        }
+        self.is_watched && self.closed
     }
 
     /// Decides on a newcomer. One that must wait is to be queued in the same edit.
@@ -126,58 +103,63 @@ impl Ledger {
         self.totals.count_ending(ending);
     }
 
-    /// Hands free slots to waiters, in turn.
+    /// Gives a free slot to the waiter whose turn it is, if there are both.
     #[inline]
-    pub(super) fn grant(&mut self, effects: &mut Effects) {
-        while self.active < self.limit
-            && let Some((place, waiter)) = self.pop()
-        {
-            if has_passed(waiter.bounds.deadline()) {
-                self.turn_away(place, waiter, Rejected::TimedOut, effects);
+    pub(super) fn grant_one(&mut self, effects: &mut Effects) -> Option<Party> {
+        while self.active < self.limit {
+            let (ticket, waiter) = self.queue.pop()?;
+            self.served_below = ticket + 1;
+            if (waiter.deadline.as_ref()).is_some_and(|bounds| has_passed(bounds.deadline())) {
+                self.turn_away(ticket, waiter, Rejected::TimedOut, effects);
                 continue;
             }
             self.active += 1;
-            match waiter.party {
-                Party::Caller(waker) => effects.push(Effect::Wake(waker)),
-                Party::Job(job) => self.start(job, effects),
-            }
+            return Some(waiter.party);
+        }
+        None
+    }
+
+    /// Sets going a party that has been given a slot.
+    #[inline]
+    pub(super) fn start(&mut self, party: Party, effects: &mut Effects) {
+        match party {
+            Party::Caller(waker) => effects.wake(waker),
+            Party::Job(job) => self.start_job(job, effects),
         }
     }
 
-    /// Files a job that has been given a slot, and has it launched.
-    #[inline]
-    pub(super) fn start(&mut self, job: JobRef, effects: &mut Effects) {
-        job.header().set_key(self.jobs.insert(job.clone()));
-        effects.push(Effect::Launch(job));
+    pub(super) fn start_job(&mut self, job: JobRef, effects: &mut Effects) {
+        effects.push(Effect::Start(self.crew.assign(job)));
     }
 
     pub(super) fn cancel_queue(&mut self, effects: &mut Effects) {
-        while let Some((place, waiter)) = self.pop() {
-            self.turn_away(place, waiter, Rejected::Cancelled, effects);
+        while let Some((ticket, waiter)) = self.queue.pop() {
+            self.turn_away(ticket, waiter, Rejected::Cancelled, effects);
         }
     }
 
     /// Refuses a waiter that has been taken out of the queue.
+    #[cold]
     pub(super) fn turn_away(
         &mut self,
-        place: Place,
+        ticket: Ticket,
         waiter: Waiter,
         reason: Rejected,
         effects: &mut Effects,
     ) {
         self.totals.count_refusal(reason);
-        effects.push(match waiter.party {
+        match waiter.party {
             Party::Caller(waker) => {
-                self.refusals.insert(place.ticket, reason);
-                Effect::Wake(waker)
+                self.refusals.insert(ticket, reason);
+                effects.wake(waker);
             }
-            Party::Job(job) => Effect::Refuse(job, reason),
-        });
+            Party::Job(job) => effects.push(Effect::Refuse(job, TaskError::Rejected(reason))),
+        }
     }
 
     /// What became of a caller that is no longer queued. It may ask once.
-    pub(super) fn verdict(&mut self, place: Place) -> Result<(), Rejected> {
-        self.refusals.remove(&place.ticket).map_or(Ok(()), Err)
+    pub(super) fn verdict(&mut self, ticket: Ticket) -> Result<(), Rejected> {
+        self.refusals.remove(&ticket).map_or(Ok(()), Err)
     }
 
     pub(super) fn stats(&self) -> Stats {
@@ -190,11 +172,5 @@ impl Ledger {
             closed: self.closed,
             totals: self.totals,
         }
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<(Place, Waiter)> {
-        let place = self.queue.front()?;
-        Some((place, self.queue.remove(place)?))
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
 use super::claim::Claim;
 use super::gate::Gate;
 use super::{Acquire, LimiterBuilder, Permit, Run, Stats, TryRun};
@@ -188,7 +190,7 @@ impl Limiter {
 
     /// One consistent snapshot of the limiter.
     pub fn stats(&self) -> Stats {
-        self.gate.edit(|ledger, _| ledger.stats())
+        self.gate.stats()
     }
 
     /// Refuses new work with [`Rejected::Closed`] and queued work with [`Rejected::Cancelled`].
@@ -217,7 +219,12 @@ impl Limiter {
     ///
     /// If the call is dropped, the limiter stays closed to new work and the rest goes on.
     pub async fn shutdown(&self, grace: Duration) -> Drained {
-        self.gate.shutdown(grace).await
+        self.gate.shutdown(grace, None).await
+    }
+
+    /// As `shutdown`, but the grace also ends when `cut` fires.
+    pub(crate) async fn shutdown_or(&self, grace: Duration, cut: &CancellationToken) -> Drained {
+        self.gate.shutdown(grace, Some(cut)).await
     }
 
     /// The same for all clones of one limiter.

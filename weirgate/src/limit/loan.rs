@@ -1,7 +1,7 @@
 //! Free slots that can be taken and returned without the lock.
 //!
 //! One word holds the free slots and the endings that the ledger has not seen yet. The ledger
-//! recalls the word before every edit, and lends again only while nobody waits. So a slot taken
+//! recalls the word before every edit, and lends again only if a slot is free. So a slot taken
 //! here never jumps the queue, and a slot returned here never has a waiter to wake.
 
 use crate::sync::{AtomicU64, Ordering};

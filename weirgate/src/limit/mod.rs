@@ -1,15 +1,18 @@
 //! A limit on running work, with a bounded queue in front of it.
 //!
-//! [`Limiter`] is the public face of a `Gate`: a `Ledger` under a lock, and a `Loan` of its free
-//! slots that callers use without the lock while nobody waits.
+//! [`Limiter`] is the public face of a `Gate`, which is a `Ledger` under a lock. Two shortcuts go
+//! round that lock: a `Loan` of free slots while nobody waits, and a `Lobby` for submitted work
+//! while many do.
 
 mod builder;
 mod claim;
 mod drain;
+mod effects;
 mod gate;
 mod ledger;
 mod limiter;
 mod loan;
+mod lobby;
 mod permit;
 mod queue;
 mod run;

@@ -50,7 +50,7 @@ impl Permit {
     pub fn revoked(&self) -> Revoked {
         let gate = &self.claim.gate;
         if !self.claim.is_revocable.swap(true, Ordering::Relaxed) {
-            gate.edit(|ledger, _| ledger.revocable += 1);
+            gate.peek(|ledger| ledger.revocable += 1);
         }
         let revoked = gate.revoked.clone().cancelled_owned();
         Revoked { revoked }

@@ -1,126 +1,102 @@
-//! The wait queue: first in, first out, and any waiter can leave in constant time.
+//! The wait queue: first in, first out, and any waiter can leave.
+//!
+//! A waiter that leaves from the middle leaves a gap. Gaps are swept out once they outnumber the
+//! waiters, so memory follows use and the front is never a gap.
 
+use std::collections::VecDeque;
 use std::task::Waker;
-
-use slab::Slab;
 
 use crate::context::Bounds;
 use crate::task::JobRef;
 
 /// An empty queue keeps room for this many waiters.
-const KEPT_CAPACITY: usize = 4096;
-const NIL: usize = usize::MAX;
+const KEPT_CAPACITY: usize = 1 << 16;
 
 pub(super) enum Party {
     /// Runs in its own task once it is woken.
     Caller(Waker),
-    /// Is launched on a worker.
+    /// Runs on a worker.
     Job(JobRef),
 }
 
 pub(super) struct Waiter {
     pub(super) party: Party,
-    pub(super) bounds: Bounds,
+    pub(super) deadline: Option<Bounds>,
 }
 
-/// Names one wait. Keys are reused; tickets count up and are not.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
-    pub(super) key: usize,
-    pub(super) ticket: u64,
-}
+/// Names one wait. Tickets count up and are never reused.
+pub(super) type Ticket = u64;
 
-struct Node {
-    waiter: Waiter,
-    ticket: u64,
-    older: usize,
-    newer: usize,
-}
-
+#[derive(Default)]
 pub(super) struct Queue {
-    nodes: Slab<Node>,
-    oldest: usize,
-    newest: usize,
-    next_ticket: u64,
+    line: VecDeque<(Ticket, Option<Waiter>)>,
+    len: usize,
+    next_ticket: Ticket,
 }
 
 impl Queue {
-    pub(super) fn new() -> Self {
-        Self {
-            nodes: Slab::new(),
-            oldest: NIL,
-            newest: NIL,
-            next_ticket: 0,
-        }
-    }
-
+    #[inline]
     pub(super) fn len(&self) -> usize {
-        self.nodes.len()
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
-    }
-
-    /// No ticket below this one is still in the queue.
-    pub(super) fn oldest_ticket(&self) -> u64 {
-        (self.nodes.get(self.oldest)).map_or(self.next_ticket, |node| node.ticket)
-    }
-
-    /// The key that the next waiter will get.
-    pub(super) fn next_key(&self) -> usize {
-        self.nodes.vacant_key()
+        self.len
     }
 
     #[inline]
-    pub(super) fn push(&mut self, waiter: Waiter) -> Place {
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The ticket that the next waiter will get.
+    #[inline]
+    pub(super) fn next_ticket(&self) -> Ticket {
+        self.next_ticket
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, waiter: Waiter) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
-        let key = self.nodes.insert(Node {
-            waiter,
-            ticket,
-            older: self.newest,
-            newer: NIL,
-        });
-        match self.nodes.get_mut(self.newest) {
-            Some(older) => older.newer = key,
-            None => self.oldest = key,
-        }
-        self.newest = key;
-        Place { key, ticket }
-    }
-
-    /// The place whose turn is next.
-    pub(super) fn front(&self) -> Option<Place> {
-        self.find(self.oldest).map(|(place, _)| place)
-    }
-
-    pub(super) fn find(&self, key: usize) -> Option<(Place, &Waiter)> {
-        let Node { waiter, ticket, .. } = self.nodes.get(key)?;
-        let ticket = *ticket;
-        Some((Place { key, ticket }, waiter))
-    }
-
-    pub(super) fn get_mut(&mut self, place: Place) -> Option<&mut Waiter> {
-        let node = self.nodes.get_mut(place.key)?;
-        (node.ticket == place.ticket).then_some(&mut node.waiter)
+        self.len += 1;
+        self.line.push_back((ticket, Some(waiter)));
+        ticket
     }
 
     #[inline]
-    pub(super) fn remove(&mut self, place: Place) -> Option<Waiter> {
-        self.get_mut(place)?;
-        let node = self.nodes.remove(place.key);
-        match self.nodes.get_mut(node.older) {
-            Some(older) => older.newer = node.newer,
-            None => self.oldest = node.newer,
+    pub(super) fn pop(&mut self) -> Option<(Ticket, Waiter)> {
+        let (ticket, waiter) = self.line.pop_front()?;
+        self.note_departure();
+        Some((ticket, waiter.expect("the front is never a gap")))
+    }
+
+    pub(super) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
+        self.entry(ticket)?.as_mut()
+    }
+
+    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<Waiter> {
+        let waiter = self.entry(ticket)?.take()?;
+        self.note_departure();
+        Some(waiter)
+    }
+
+    fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<Waiter>> {
+        let index = self.line.binary_search_by_key(&ticket, |entry| entry.0);
+        Some(&mut self.line[index.ok()?].1)
+    }
+
+    #[inline]
+    fn note_departure(&mut self) {
+        self.len -= 1;
+        if self.line.len() > self.len || self.line.capacity() > KEPT_CAPACITY {
+            self.tidy();
         }
-        match self.nodes.get_mut(node.newer) {
-            Some(newer) => newer.older = node.older,
-            None => self.newest = node.older,
+    }
+
+    fn tidy(&mut self) {
+        while self.line.pop_front_if(|entry| entry.1.is_none()).is_some() {}
+        if self.line.len() > 2 * self.len {
+            self.line.retain(|entry| entry.1.is_some());
         }
-        if self.nodes.is_empty() && self.nodes.capacity() > KEPT_CAPACITY {
-            self.nodes = Slab::new();
+        if self.is_empty() {
+            self.line.shrink_to(KEPT_CAPACITY);
         }
-        Some(node.waiter)
     }
 }

@@ -26,6 +26,7 @@ pub struct Stats {
 /// A count for each way that work can end. Every piece of work is counted once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[repr(C)]
 pub struct Totals {
     /// Ran to its end.
     pub completed: u64,

@@ -1,15 +1,16 @@
 //! Work that the limiter runs on a worker.
 
-use std::ptr;
 use std::sync::Arc;
+use std::task::Waker;
 
-use super::gate::Gate;
-use super::ledger::{Arrival, Effect, Effects};
-use super::queue::{Party, Place, Waiter};
+use super::effects::Effect;
+use super::gate::{Editor, Gate};
+use super::ledger::Arrival;
+use super::queue::{Party, Ticket, Waiter};
 use crate::clock::has_passed;
 use crate::context::{Bounds, Context};
-use crate::error::Rejected;
-use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Task};
+use crate::error::{Rejected, TaskError};
+use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Next, Task};
 
 impl Gate {
     #[inline]
@@ -24,49 +25,81 @@ impl Gate {
     }
 
     fn admit(self: &Arc<Self>, job: JobRef) {
-        let bounds = self.wait_bounds(job.header().bounds());
-        let timed = bounds.deadline().map(|_| (job.clone(), bounds.clone()));
-        let queued = self.edit(|ledger, effects| match ledger.arrive(true) {
-            Ok(Arrival::Granted) => {
-                ledger.start(job, effects);
-                Ok(None)
+        let deadline = self.wait_deadline(job.header().bounds());
+        let turned_back = match deadline {
+            None => self.lobby.enter(job).err(),
+            Some(_) => Some(job),
+        };
+        if let Some(job) = turned_back {
+            self.decide(job, deadline);
+        }
+    }
+
+    fn decide(self: &Arc<Self>, job: JobRef, deadline: Option<Bounds>) {
+        let timed = deadline.clone().map(|deadline| (job.clone(), deadline));
+        let ticket = self.edit_as(Editor::Submitter, |ledger, effects| {
+            match ledger.arrive(true) {
+                Ok(Arrival::Granted) => ledger.start_job(job, effects),
+                Ok(Arrival::MustWait) => {
+                    job.header().set_ticket(ledger.queue.next_ticket());
+                    let party = Party::Job(job);
+                    return Some(ledger.queue.push(Waiter { party, deadline }));
+                }
+                Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
             }
-            Ok(Arrival::MustWait) => {
-                job.header().set_key(ledger.queue.next_key());
-                let party = Party::Job(job);
-                Ok(Some(ledger.queue.push(Waiter { party, bounds })))
-            }
-            Err(reason) => Err((job, reason)),
+            None
         });
-        match (queued, timed) {
-            (Err((job, reason)), _) => job.refuse(reason.into()),
-            (Ok(Some(place)), Some((job, bounds))) => self.time_wait(&job, place, bounds),
-            (Ok(_), _) => {}
+        if let (Some(ticket), Some((job, deadline))) = (ticket, timed) {
+            self.time_wait(&job, ticket, deadline);
         }
     }
 
     /// Nobody polls a queued job, so a task of its own ends its wait on time.
-    fn time_wait(self: &Arc<Self>, job: &JobRef, place: Place, bounds: Bounds) {
-        let Some(runtime) = job.header().home.runtime() else {
+    fn time_wait(self: &Arc<Self>, job: &JobRef, ticket: Ticket, bounds: Bounds) {
+        let (Some(runtime), Some(_)) = (job.header().home.runtime(), bounds.deadline()) else {
             return;
         };
-        let gate = self.clone();
-        let timer = runtime.spawn(async move {
-            // Detaching the job can move its deadline back.
-            while let Some(deadline) = bounds.deadline() {
-                if has_passed(Some(deadline)) {
-                    return gate.expire(place);
-                }
-                tokio::time::sleep_until(deadline).await;
-            }
-        });
-        job.watch_wait(timer.abort_handle());
+        let wait = TimedWait {
+            gate: self.clone(),
+            ticket,
+            bounds,
+        };
+        job.watch_wait(runtime.spawn(wait.run()).abort_handle());
     }
+}
 
-    fn expire(&self, place: Place) {
-        self.edit(|ledger, effects| {
-            if let Some(waiter) = ledger.queue.remove(place) {
-                ledger.turn_away(place, waiter, Rejected::TimedOut, effects);
+/// Takes a job out of the queue when it is dropped: at the deadline, or with the job's runtime.
+struct TimedWait {
+    gate: Arc<Gate>,
+    ticket: Ticket,
+    bounds: Bounds,
+}
+
+impl TimedWait {
+    async fn run(self) {
+        // Detaching the job can move its deadline back, or remove it.
+        while let Some(deadline) = self.bounds.deadline() {
+            if has_passed(Some(deadline)) {
+                return;
+            }
+            tokio::time::sleep_until(deadline).await;
+        }
+        std::future::pending().await
+    }
+}
+
+impl Drop for TimedWait {
+    fn drop(&mut self) {
+        let is_late = has_passed(self.bounds.deadline());
+        self.gate.edit(|ledger, effects| {
+            let Some(waiter) = ledger.queue.remove(self.ticket) else {
+                return;
+            };
+            if is_late {
+                ledger.turn_away(self.ticket, waiter, Rejected::TimedOut, effects);
+            } else if let Party::Job(job) = waiter.party {
+                ledger.totals.withdrawn += 1;
+                effects.push(Effect::Refuse(job, TaskError::Aborted));
             }
         });
     }
@@ -75,29 +108,35 @@ impl Gate {
 impl Keeper for Gate {
     fn withdraw(&self, job: &Header) -> bool {
         let waiter = self.edit(|ledger, _| {
-            let (place, waiter) = ledger.queue.find(job.key())?;
-            if !matches!(&waiter.party, Party::Job(queued) if ptr::eq(queued.header(), job)) {
-                return None;
-            }
+            let waiter = ledger.queue.remove(job.ticket())?;
             ledger.totals.withdrawn += 1;
-            ledger.queue.remove(place)
+            Some(waiter)
         });
         waiter.is_some()
     }
 
-    fn finished(&self, job: &Header, ending: Ending) -> Option<JobRef> {
-        let mut effects = Effects::default();
-        let _filed = self.edit_into(&mut effects, |ledger, _| {
+    fn finished(&self, job: &Header, ending: Ending, worker: Option<&Waker>) -> Next {
+        let mut _filed = None;
+        self.edit_as(Editor::Worker, |ledger, effects| {
             ledger.release(ending);
-            ledger.jobs.remove(job.key())
-        });
-        let next = effects.first.take_if(
-            |effect| matches!(effect, Effect::Launch(next) if next.header().home.is(&job.home)),
-        );
-        effects.apply();
-        match next {
-            Some(Effect::Launch(next)) => Some(next),
-            _ => None,
-        }
+            match ledger.grant_one(effects) {
+                Some(Party::Job(next)) if worker.is_some() && next.header().home.is(&job.home) => {
+                    _filed = ledger.crew.succeed(job, next.clone());
+                    return Next::Run(next);
+                }
+                Some(party) => ledger.start(party, effects),
+                None => {}
+            }
+            if let Some(worker) = worker.filter(|_| !ledger.closed && ledger.crew.wants_spare()) {
+                ledger.crew.linger(job, worker.clone());
+                return Next::Linger;
+            }
+            _filed = ledger.crew.dismiss(job);
+            Next::Exit
+        })
+    }
+
+    fn collect(&self, last: &Header) -> Option<JobRef> {
+        self.peek(|ledger| ledger.crew.collect(last)).ok()
     }
 }

@@ -18,7 +18,3 @@ pub use at_exit::{ExitHook, at_exit, at_exit_shared};
 pub use coordinator::{Shutdown, ShutdownBuilder, ShuttingDown};
 pub use report::{Report, Step, StepOutcome};
 pub use resource::{Close, CloseError, CloseResult, Resource};
-
-#[cfg(all(doctest, feature = "signal"))]
-#[doc = include_str!("../../../docs/shutdown.md")]
-struct Manual;

@@ -1,11 +1,9 @@
 //! What can be registered with a [`Shutdown`](super::Shutdown).
 
 use std::error::Error;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::step::unless;
@@ -92,22 +90,7 @@ impl Resource for Limiter {
         grace: Duration,
         cut: &CancellationToken,
     ) -> Result<Option<Drained>, CloseError> {
-        let (start, before) = (Instant::now(), self.stats().totals);
-        let mut graceful = pin!(self.shutdown(grace));
-        if let Some(drained) = unless(cut.cancelled(), graceful.as_mut()).await {
-            return Ok(Some(drained));
-        }
-        let waited = start.elapsed();
-        if waited >= grace {
-            // It has aborted the work already, and only it knows how much.
-            return Ok(Some(graceful.await));
-        }
-        let so_far = self.stats().totals;
-        let mut drained = self.shutdown(Duration::ZERO).await;
-        drained.finished += so_far.finished() - before.finished();
-        drained.cancelled += so_far.cancelled - before.cancelled;
-        drained.drain_time += waited;
-        Ok(Some(drained))
+        Ok(Some(self.shutdown_or(grace, cut).await))
     }
 }
 

@@ -42,7 +42,7 @@ impl<T> Task<T> {
     ///
     /// Gives `None` if the work was stopped, and its outcome if it had ended first.
     pub async fn cancel(self) -> Option<Result<T, TaskError>> {
-        self.job.as_ref()?.cancel();
+        self.job.clone()?.abort(None);
         Some(self.await).filter(|outcome| !matches!(outcome, Err(TaskError::Aborted)))
     }
 
@@ -51,13 +51,13 @@ impl<T> Task<T> {
     /// The work stays under its limiter, whose shutdown waits for it.
     pub fn detach(mut self) {
         if let Some(job) = self.job.take() {
-            job.let_go(true);
+            job.detach();
         }
     }
 
     /// Whether the work has ended, or was refused.
     pub fn is_finished(&self) -> bool {
-        self.job.as_ref().is_none_or(|job| job.is_finished())
+        self.job.as_ref().is_none_or(|job| job.header().has_ended())
     }
 }
 
@@ -76,8 +76,8 @@ impl<T> Future for Task<T> {
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        if let Some(job) = &self.job {
-            job.let_go(false);
+        if let Some(job) = self.job.take() {
+            job.discard();
         }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! 1. Whoever takes a job out of its keeper's queue ends it: by launching it, or by refusing it.
 //! 2. A launched job reports to its keeper exactly once, before its outcome can be seen.
-//! 3. The work is dropped before its outcome can be seen, and before a canceller's hold goes.
+//! 3. The work, and all that it cancelled, is dropped before its outcome can be seen and before a
+//!    canceller's hold goes.
 
+use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -11,51 +13,35 @@ use std::task::{Context as PollContext, Poll, Waker};
 
 use tokio::task::AbortHandle;
 
-use super::running::Running;
-use super::{Home, Task};
-use crate::context::{Bounds, Context, Hold, Link, Owner};
+use super::header::{ENDED, STOP, UNWATCHED};
+use super::running::{Running, Shift};
+use super::{Header, Home, Keeper, Task, backlog};
+use crate::context::{Context, Hold, Link, Owner};
 use crate::error::{Panic, TaskError};
-use crate::sync::{AtomicU8, AtomicUsize, Mutex, Ordering, register, wake};
+use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
 
-/// The work is to be dropped.
-const STOP: u8 = 1;
-/// Nobody will read the outcome.
-const UNWATCHED: u8 = 2;
-
-/// How work that had a slot gave it up.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Completed,
-    Failed,
-    Panicked,
-    Aborted,
-}
-
-/// What admits jobs and keeps count of them.
-pub(crate) trait Keeper: Send + Sync {
-    /// Takes the job out of the queue. False if it is no longer there.
-    fn withdraw(&self, job: &Header) -> bool;
-
-    /// Frees the job's slot, and may hand back a job for the same worker to run next.
-    fn finished(&self, job: &Header, ending: Ending) -> Option<JobRef>;
+per_thread! {
+    /// The keeper of the queued job whose outcome this thread took last.
+    ///
+    /// A caller that works through a row of queued tasks would be woken for each. It yields once
+    /// instead, so that the workers get ahead and it collects several outcomes in a turn.
+    static LAST_COLLECTED: Cell<usize> = Cell::new(0);
 }
 
 pub(crate) type JobRef = Arc<dyn AnyJob>;
-
-/// A launched job. It resolves to the job that takes over its slot.
-pub(super) type Shift = Pin<Box<dyn Future<Output = Option<JobRef>> + Send>>;
 
 /// A job, as its keeper and its worker see it.
 pub(crate) trait AnyJob: Send + Sync {
     fn header(&self) -> &Header;
 
-    fn start(self: Arc<Self>) -> Shift;
+    /// Makes `shift` run this job, in the memory that it has if the last job was of this type.
+    fn start(self: Arc<Self>, shift: &mut Option<Pin<Box<dyn Shift>>>);
 
     /// Ends a job that has not started.
-    fn refuse(&self, error: TaskError);
+    fn refuse(self: Arc<Self>, error: TaskError);
 
-    /// Asks the worker to drop the work.
-    fn abort(&self);
+    /// Gets the work dropped, and keeps `hold` until it has been.
+    fn abort(self: Arc<Self>, hold: Option<Hold>);
 
     /// Ties a timer task to the job's wait in the queue.
     fn watch_wait(&self, timer: AbortHandle);
@@ -65,54 +51,11 @@ pub(crate) trait AnyJob: Send + Sync {
 pub(super) trait JobOutput<T>: AnyJob {
     fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<T, TaskError>>;
 
-    fn is_finished(&self) -> bool;
+    /// Gives up the outcome, and lets the work go on.
+    fn detach(&self);
 
-    /// Stops the work and keeps the outcome.
-    fn cancel(&self);
-
-    /// Gives up the outcome, and stops the work unless it is detached.
-    fn let_go(&self, detach: bool);
-}
-
-/// The part of a job that does not depend on its type.
-pub(crate) struct Header {
-    pub(crate) home: Home,
-    pub(super) keeper: Arc<dyn Keeper>,
-    /// Where the keeper has filed the job. Read and written under the keeper's lock.
-    key: AtomicUsize,
-    flags: AtomicU8,
-    link: Option<Link>,
-}
-
-impl Header {
-    pub(crate) fn key(&self) -> usize {
-        self.key.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn set_key(&self, key: usize) {
-        self.key.store(key, Ordering::Relaxed);
-    }
-
-    /// The bounds that the job inherited.
-    pub(crate) fn bounds(&self) -> Bounds {
-        Bounds::behind(self.link.clone())
-    }
-
-    #[inline]
-    pub(super) fn is_stopped(&self) -> bool {
-        self.flags.load(Ordering::Acquire) & STOP != 0
-    }
-
-    #[inline]
-    pub(super) fn is_unwatched(&self) -> bool {
-        self.flags.load(Ordering::Acquire) & UNWATCHED != 0
-    }
-
-    /// Callers hold the job's lock, so this needs no atomic update.
-    fn raise(&self, flags: u8) {
-        let raised = self.flags.load(Ordering::Relaxed) | flags;
-        self.flags.store(raised, Ordering::Release);
-    }
+    /// Gives up the outcome, and stops the work.
+    fn discard(self: Arc<Self>);
 }
 
 pub(crate) struct Job<F: Future> {
@@ -123,14 +66,25 @@ pub(crate) struct Job<F: Future> {
 struct State<F: Future> {
     stage: Stage<F>,
     listener: Option<Waker>,
-    canceller: Option<Hold>,
+    extras: Option<Box<Extras>>,
 }
 
 enum Stage<F: Future> {
-    Waiting(F, Context, Option<AbortHandle>),
+    Waiting(F, Context),
     Running(Waker),
+    /// Being dropped without a worker.
+    Ending,
     Ended(Result<F::Output, TaskError>),
     Gone,
+}
+
+/// What few jobs need, boxed so that the others stay small.
+#[derive(Default)]
+struct Extras {
+    timer: Option<AbortHandle>,
+    cancellers: Vec<Hold>,
+    /// Counts work that the job cancelled, where it had no worker to wait for that.
+    unsettled: Owner,
 }
 
 impl<F> Job<F>
@@ -147,36 +101,28 @@ where
         keeper: Arc<dyn Keeper>,
     ) -> (JobRef, Task<F::Output>) {
         let job = Arc::new(Self {
-            header: Header {
-                home,
-                keeper,
-                key: AtomicUsize::new(usize::MAX),
-                flags: AtomicU8::new(0),
-                link: context.link(),
-            },
+            header: Header::new(home, keeper, context.link()),
             state: Mutex::new(State {
-                stage: Stage::Waiting(future, context, None),
+                stage: Stage::Waiting(future, context),
                 listener: None,
-                canceller: None,
+                extras: None,
             }),
         });
         (job.clone(), Task::new(job))
     }
 
-    /// Raises `flags` and gets the work stopped. Returns an outcome that nobody will read.
-    fn stop(&self, flags: u8, hold: impl FnOnce() -> Option<Hold>) -> Option<Stage<F>> {
+    /// Raises `flags`, and gets the work dropped under a hold.
+    fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) {
         let mut state = self.state.lock();
-        self.header.raise(STOP | flags);
         let worker = match &state.stage {
-            Stage::Ended(_) if flags & UNWATCHED != 0 => {
-                return Some(mem::replace(&mut state.stage, Stage::Gone));
-            }
-            Stage::Ended(_) => return None,
+            Stage::Ended(_) if flags == UNWATCHED => return self.unwatch(state),
+            Stage::Ended(_) | Stage::Gone => return,
             Stage::Running(worker) => Some(worker.clone()),
-            Stage::Waiting(..) | Stage::Gone => None,
+            Stage::Waiting(..) | Stage::Ending => None,
         };
-        if state.canceller.is_none() {
-            state.canceller = hold();
+        self.header.raise(STOP | flags);
+        if let Some(hold) = hold() {
+            state.extras.get_or_insert_default().cancellers.push(hold);
         }
         drop(state);
         match worker {
@@ -184,47 +130,97 @@ where
             None if self.header.keeper.withdraw(&self.header) => self.refuse(TaskError::Aborted),
             None => {}
         }
-        None
     }
 }
 
 impl<F: Future> Job<F> {
     /// Takes the work out, for `worker` to run or else to be dropped.
+    #[inline]
     pub(super) fn take_work(&self, worker: Option<Waker>) -> (F, Context) {
-        let next = worker.map_or(Stage::Gone, Stage::Running);
-        let stage = mem::replace(&mut self.state.lock().stage, next);
-        let Stage::Waiting(future, context, timer) = stage else {
-            unreachable!("a job is launched or refused once");
-        };
+        let mut state = self.state.lock();
+        let stage = mem::replace(
+            &mut state.stage,
+            worker.map_or(Stage::Ending, Stage::Running),
+        );
+        let timer = state.extras.as_mut().and_then(|extras| extras.timer.take());
+        drop(state);
         if let Some(timer) = timer {
             timer.abort();
         }
-        (future, context)
+        match stage {
+            Stage::Waiting(future, context) => (future, context),
+            _ => unreachable!("a job is launched or refused once"),
+        }
     }
 
-    pub(super) fn take_canceller(&self) -> Option<Hold> {
-        self.state.lock().canceller.take()
+    pub(super) fn take_cancellers(&self) -> Vec<Hold> {
+        let mut state = self.state.lock();
+        (state.extras.as_mut()).map_or_else(Vec::new, |extras| mem::take(&mut extras.cancellers))
     }
 
     /// Hands the outcome to the task. `owner` may still count work that the job cancelled.
-    pub(super) fn publish(&self, outcome: Result<F::Output, TaskError>, owner: &mut Owner) {
+    ///
+    /// Gives the worker its waker back.
+    #[inline]
+    pub(super) fn publish(
+        &self,
+        outcome: Result<F::Output, TaskError>,
+        owner: &mut Owner,
+    ) -> Option<Waker> {
+        let mut extras = None;
+        if !owner.is_untouched() {
+            let mut unsettled = Owner::default();
+            unsettled.enter(|| owner.bequeath_to_current());
+            extras = Some(Box::new(Extras {
+                unsettled,
+                ..Extras::default()
+            }));
+        }
         let mut state = self.state.lock();
-        let (stage, unread) = match self.header.is_unwatched() {
-            true => (Stage::Gone, Some(outcome)),
-            false => (Stage::Ended(outcome), None),
-        };
-        let _worker = mem::replace(&mut state.stage, stage);
+        let mut unread = None;
+        let stage = mem::replace(&mut state.stage, Stage::Gone);
+        match self.header.is_unwatched() {
+            true => unread = Some(outcome),
+            false => state.stage = Stage::Ended(outcome),
+        }
+        self.header.raise(ENDED);
         let listener = state.listener.take();
-        let canceller = state.canceller.take();
+        let extras = mem::replace(&mut state.extras, extras);
         drop(state);
 
         if let Some(outcome) = unread {
             Panic::contain(|| owner.enter(|| discard(outcome)));
         }
-        if let Some(canceller) = canceller {
-            owner.bequeath(&canceller);
+        for canceller in extras.iter().flat_map(|extras| &extras.cancellers) {
+            owner.bequeath(canceller);
         }
         wake(listener);
+        match stage {
+            Stage::Running(worker) => Some(worker),
+            _ => None,
+        }
+    }
+
+    /// Gives up the outcome, which may be there already.
+    fn unwatch(&self, mut state: MutexGuard<'_, State<F>>) {
+        self.header.raise(UNWATCHED);
+        if let Some(outcome) = state.take_outcome() {
+            let _extras = state.extras.take();
+            drop(state);
+            discard(outcome);
+        }
+    }
+}
+
+impl<F: Future> State<F> {
+    #[inline]
+    fn take_outcome(&mut self) -> Option<Result<F::Output, TaskError>> {
+        if let Stage::Ended(_) = self.stage
+            && let Stage::Ended(outcome) = mem::replace(&mut self.stage, Stage::Gone)
+        {
+            return Some(outcome);
+        }
+        None
     }
 }
 
@@ -246,27 +242,48 @@ where
         &self.header
     }
 
-    fn start(self: Arc<Self>) -> Shift {
-        Box::pin(Running::new(self))
+    fn start(self: Arc<Self>, shift: &mut Option<Pin<Box<dyn Shift>>>) {
+        let mut job = Some(self);
+        if let Some(shift) = shift {
+            shift.as_mut().reload(&mut job);
+        }
+        if let Some(job) = job {
+            *shift = Some(Box::pin(Running::new(job)));
+        }
     }
 
-    fn refuse(&self, error: TaskError) {
-        let (future, mut context) = self.take_work(None);
-        let mut owner = Owner::default();
-        let dropped = Panic::catch(|| owner.enter(move || context.enter(|| drop(future))));
-        let error = dropped.map_or_else(TaskError::Panicked, |()| error);
-        self.publish(Err(error), &mut owner);
+    fn refuse(self: Arc<Self>, error: TaskError) {
+        backlog::run(move || {
+            let (future, mut context) = self.take_work(None);
+            let drop_work = move || Panic::catch(move || context.enter(|| drop(future)));
+            let mut owner = Owner::default();
+            // With no outcome to hold back, a chain of queued jobs needs no chain of owners.
+            let canceller = self
+                .header
+                .is_unwatched()
+                .then(|| self.take_cancellers().pop());
+            let dropped = match canceller.flatten() {
+                Some(hold) => hold.enter(drop_work),
+                None => owner.enter(drop_work),
+            };
+            self.publish(
+                Err(dropped.map_or_else(TaskError::Panicked, |()| error)),
+                &mut owner,
+            );
+        });
     }
 
-    fn abort(&self) {
-        self.stop(0, || None);
+    fn abort(self: Arc<Self>, hold: Option<Hold>) {
+        self.stop(0, || hold);
     }
 
     fn watch_wait(&self, timer: AbortHandle) {
-        if let Stage::Waiting(.., slot) = &mut self.state.lock().stage {
-            *slot = Some(timer);
+        let mut state = self.state.lock();
+        if let Stage::Waiting(..) = state.stage {
+            state.extras.get_or_insert_default().timer = Some(timer);
             return;
         }
+        drop(state);
         timer.abort();
     }
 }
@@ -277,10 +294,28 @@ where
     F::Output: Send + 'static,
 {
     fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<F::Output, TaskError>> {
+        let follows_another =
+            LAST_COLLECTED.with(|last| last.replace(0)) == self.header.keeper_id();
+        if follows_another && !self.header.has_ended() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let mut state = self.state.lock();
         if let Stage::Ended(_) = state.stage
-            && let Stage::Ended(outcome) = mem::replace(&mut state.stage, Stage::Gone)
+            && let Some(mut extras) = state.extras.take()
         {
+            drop(state);
+            let is_settled = extras.unsettled.poll_settled(cx).is_ready();
+            state = self.state.lock();
+            if !is_settled {
+                state.extras = Some(extras);
+                return Poll::Pending;
+            }
+        }
+        if let Some(outcome) = state.take_outcome() {
+            if self.header.was_queued() {
+                LAST_COLLECTED.with(|last| last.set(self.header.keeper_id()));
+            }
             return Poll::Ready(outcome);
         }
         let _stale = register(&mut state.listener, cx.waker());
@@ -288,26 +323,12 @@ where
         Poll::Pending
     }
 
-    fn is_finished(&self) -> bool {
-        matches!(self.state.lock().stage, Stage::Ended(_))
+    fn detach(&self) {
+        self.header.link.iter().for_each(Link::cut);
+        self.unwatch(self.state.lock());
     }
 
-    fn cancel(&self) {
-        self.abort();
-    }
-
-    fn let_go(&self, detach: bool) {
-        let unread = if detach {
-            self.header.link.iter().for_each(Link::cut);
-            let mut state = self.state.lock();
-            self.header.raise(UNWATCHED);
-            matches!(state.stage, Stage::Ended(_))
-                .then(|| mem::replace(&mut state.stage, Stage::Gone))
-        } else {
-            self.stop(UNWATCHED, Hold::current)
-        };
-        if let Some(Stage::Ended(outcome)) = unread {
-            discard(outcome);
-        }
+    fn discard(self: Arc<Self>) {
+        self.stop(UNWATCHED, Hold::current);
     }
 }

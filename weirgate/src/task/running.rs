@@ -1,14 +1,15 @@
 //! A job's time on a worker: run, wait for what it cancelled, free the slot, publish.
 
+use std::any::Any;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context as PollContext, Poll, ready};
+use std::task::{Context as PollContext, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
 use super::job::discard;
-use super::{Ending, Job, JobRef, launch};
+use super::{Ending, Header, Job, Next};
 use crate::context::{Context, Hold, Owner};
 use crate::error::{Panic, TaskError};
 
@@ -28,7 +29,9 @@ pin_project! {
         context: Context,
         phase: Phase<F::Output>,
         owner: Owner,
-        canceller: Option<Hold>,
+        cancellers: Vec<Hold>,
+        // The worker's, kept between jobs.
+        waker: Option<Waker>,
     }
 
     impl<F: Future> PinnedDrop for Running<F> {
@@ -48,18 +51,33 @@ impl<F: Future> Running<F> {
             context: Context::NONE,
             phase: Phase::Launched,
             owner: Owner::default(),
-            canceller: None,
+            cancellers: Vec::new(),
+            waker: None,
         }
     }
 }
 
-impl<F: Future> Future for Running<F> {
-    type Output = Option<JobRef>;
+/// A worker's room for jobs of one type.
+pub(crate) trait Shift: Send {
+    fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Next>;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Self::Output> {
+    /// Takes the next job out of `job`, if that is an `Option<Arc<Job<_>>>` of the same type.
+    fn reload(self: Pin<&mut Self>, job: &mut dyn Any);
+
+    /// The job that is running, or that ran last.
+    fn job(&self) -> &Header;
+}
+
+impl<F> Shift for Running<F>
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Next> {
         let mut this = self.project();
         if let Phase::Launched = this.phase {
-            this.begin(Some(cx));
+            let worker = this.waker.take().unwrap_or_else(|| cx.waker().clone());
+            this.begin(Some(worker));
         }
         if let Phase::Polling = this.phase {
             let outcome = ready!(this.poll_work(cx));
@@ -68,13 +86,25 @@ impl<F: Future> Future for Running<F> {
         if !this.owner.is_untouched() {
             ready!(this.poll_settled(cx));
         }
-        Poll::Ready(this.finish())
+        Poll::Ready(this.finish(Some(cx.waker())))
+    }
+
+    fn reload(self: Pin<&mut Self>, job: &mut dyn Any) {
+        if let Some(job) = job.downcast_mut().and_then(Option::take) {
+            let this = self.project();
+            *this.job = job;
+            *this.phase = Phase::Launched;
+        }
+    }
+
+    fn job(&self) -> &Header {
+        &self.job.header
     }
 }
 
 impl<F: Future> Parts<'_, F> {
-    fn begin(&mut self, worker: Option<&PollContext<'_>>) {
-        let (future, context) = self.job.take_work(worker.map(|cx| cx.waker().clone()));
+    fn begin(&mut self, worker: Option<Waker>) {
+        let (future, context) = self.job.take_work(worker);
         self.future.set(Some(future));
         *self.context = context;
         *self.phase = Phase::Polling;
@@ -85,63 +115,61 @@ impl<F: Future> Parts<'_, F> {
         if self.job.header.is_stopped() {
             return Poll::Ready(Err(TaskError::Aborted));
         }
-        let future = self.future.as_mut().as_pin_mut().expect("begun");
-        match Panic::catch(|| self.owner.enter(|| self.context.enter(|| future.poll(cx)))) {
+        match self.guarded(|future| future.as_pin_mut().expect("begun").poll(cx)) {
             Ok(polled) => polled.map(Ok),
             Err(panic) => Poll::Ready(Err(TaskError::Panicked(panic))),
         }
     }
 
-    /// Drops the work, and the outcome too if nobody is left to read it.
-    fn end(&mut self, mut outcome: Result<F::Output, TaskError>) {
-        let mut context = mem::replace(self.context, Context::NONE);
-        let mut guarded =
-            |f: &mut dyn FnMut()| Panic::catch(|| self.owner.enter(|| context.enter(f)));
+    /// Runs user code as part of the job.
+    #[inline]
+    fn guarded<R>(&mut self, f: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Result<R, Panic> {
+        let future = self.future.as_mut();
+        Panic::catch(|| self.owner.enter(|| self.context.enter(|| f(future))))
+    }
 
-        let mut unread = None;
-        if let Err(panic) = guarded(&mut || self.future.set(None)) {
-            unread = Some(mem::replace(&mut outcome, Err(TaskError::Panicked(panic))));
+    /// Drops the work, and the outcome too if nobody is left to read it.
+    #[inline]
+    fn end(&mut self, mut outcome: Result<F::Output, TaskError>) {
+        if let Err(panic) = self.guarded(|mut future| future.set(None)) {
+            self.discard(mem::replace(&mut outcome, Err(TaskError::Panicked(panic))));
         }
         let ending = match outcome {
             Ok(_) => Ending::Completed,
             Err(TaskError::Panicked(_)) => Ending::Panicked,
             Err(_) => Ending::Aborted,
         };
-        let unwatched = (self.job.header.is_unwatched())
-            .then(|| mem::replace(&mut outcome, Err(TaskError::Aborted)));
-        for mut outcome in [unread, unwatched] {
-            if outcome.is_some()
-                && let Err(panic) = guarded(&mut || outcome.take().map_or((), discard))
-            {
-                panic.log();
-            }
+        if self.job.header.is_unwatched() {
+            self.discard(mem::replace(&mut outcome, Err(TaskError::Aborted)));
         }
+        *self.context = Context::NONE;
         *self.phase = Phase::Settling(outcome, ending);
+    }
+
+    fn discard(&mut self, outcome: Result<F::Output, TaskError>) {
+        if let Err(panic) = self.guarded(|_| discard(outcome)) {
+            panic.log();
+        }
     }
 
     #[cold]
     fn poll_settled(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
-        self.adopt_canceller();
+        // Cancellers go on waiting, but for one that this job is itself waiting for.
+        let cancellers = self.job.take_cancellers().into_iter();
+        (self.cancellers).extend(cancellers.filter(|hold| self.owner.bequeath(hold)));
         self.owner.poll_settled(cx)
     }
 
-    /// Keeps the canceller waiting, unless this job is waiting for that very canceller.
-    fn adopt_canceller(&mut self) {
-        if let Some(hold) = self.job.take_canceller()
-            && self.owner.bequeath(&hold)
-        {
-            *self.canceller = Some(hold);
-        }
-    }
-
-    fn finish(&mut self) -> Option<JobRef> {
+    #[inline]
+    fn finish(&mut self, worker: Option<&Waker>) -> Next {
         let Phase::Settling(outcome, ending) = mem::replace(self.phase, Phase::Over) else {
             unreachable!("a worker polls a job only until it ends");
         };
         let header = &self.job.header;
-        let next = header.keeper.finished(header, ending);
-        self.job.publish(outcome, self.owner);
-        *self.canceller = None;
+        let next = header.keeper.finished(header, ending, worker);
+        *self.waker = self.job.publish(outcome, self.owner);
+        *self.owner = Owner::default();
+        self.cancellers.clear();
         next
     }
 
@@ -154,8 +182,6 @@ impl<F: Future> Parts<'_, F> {
         if let Phase::Polling = self.phase {
             self.end(Err(TaskError::Aborted));
         }
-        if let Some(next) = self.finish() {
-            launch(next);
-        }
+        self.finish(None);
     }
 }

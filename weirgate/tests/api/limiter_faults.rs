@@ -205,3 +205,16 @@ fn work_is_dropped_before_its_permit_passes_on() {
         assert_eq!(Vec::from_iter(active_at_drop.try_iter()), [1; 4]);
     });
 }
+
+#[test]
+fn dropping_a_long_chain_of_queued_tasks_does_not_recurse() {
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, usize::MAX);
+        let mut last = limiter.submit(std::future::pending::<()>());
+        for _ in 0..20_000 {
+            last = limiter.submit(last.map(drop));
+        }
+        last.cancel().await;
+        assert_eq!(load(&limiter), (0, 0));
+    });
+}

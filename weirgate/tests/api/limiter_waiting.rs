@@ -254,3 +254,20 @@ fn blocking_acquire_in_async_code_panics_even_if_a_permit_is_free() {
         assert_eq!(load(&limiter), (0, 0));
     });
 }
+
+#[test]
+fn a_loop_over_idle_yields() {
+    assert_yields(&Limiter::new(1, 0), |l| async move { l.idle().await });
+}
+
+#[test]
+fn a_timed_job_whose_runtime_has_ended_does_not_wait_for_ever() {
+    let limiter = Limiter::builder(1, 1).max_wait(ms(10)).build();
+    let _permit = limiter.try_acquire().unwrap();
+    let [task] = current_thread().block_on(async { [limiter.submit(async {})] });
+    without_hanging("later runtime", || {
+        let outcome =
+            current_thread().block_on(async { tokio::time::timeout(ms(2_000), task).await });
+        assert!(outcome.expect("still waiting").is_err());
+    });
+}

@@ -144,8 +144,8 @@ fn cancelling_a_long_chain_of_tasks_does_not_recurse() {
     on_both_runtimes!(async {
         let limiter = Limiter::new(usize::MAX, 0);
         let alive = Gauge::default();
-        let root = limiter.submit(tree(limiter.clone(), alive.clone(), 1, 4_000));
-        until(|| alive.now() == 4_001).await;
+        let root = limiter.submit(tree(limiter.clone(), alive.clone(), 1, 20_000));
+        until(|| alive.now() == 20_001).await;
         root.cancel().await;
         assert_eq!(alive.now(), 0);
     });
@@ -275,5 +275,18 @@ fn idle_workers_exit_though_the_limiter_lives() {
         sleep(ms(60_000)).await;
         assert_eq!(tokio_tasks(), before);
         assert_eq!(limiter.submit(async { 7 }).await, Ok(7));
+    });
+}
+
+#[test]
+fn cancel_waits_for_a_running_task_that_queued_work_owns() {
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, 1);
+        let probe = Probe::default();
+        let inner = limiter.submit(probe.watch(pending::<()>()));
+        let outer = limiter.submit(inner);
+        until(|| probe.was_started()).await;
+        outer.cancel().await;
+        assert!(probe.was_dropped());
     });
 }
