@@ -1,33 +1,12 @@
 //! One model for each race in the limiter and in `Task`.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Waker};
 
 use loom::future::block_on;
-use loom::thread::{self, JoinHandle};
+use loom::thread;
 use weirgate::{Limiter, Rejected, TaskError};
 
-use crate::model;
-
-/// Polls `call` once, which puts it in the queue.
-fn queued<F: Future>(call: F) -> Pin<Box<F>> {
-    let mut call = Box::pin(call);
-    let poll = call.as_mut().poll(&mut Context::from_waker(Waker::noop()));
-    assert!(poll.is_pending());
-    call
-}
-
-fn meanwhile<T: 'static>(limiter: &Limiter, f: fn(Limiter) -> T) -> JoinHandle<T> {
-    let limiter = limiter.clone();
-    thread::spawn(move || f(limiter))
-}
-
-#[track_caller]
-fn assert_load(limiter: &Limiter, active: usize, queued: usize) {
-    let stats = limiter.stats();
-    assert_eq!((stats.active, stats.queued), (active, queued));
-}
+use crate::{assert_load, meanwhile, model, queued};
 
 #[test]
 fn a_grant_to_a_waiter_that_is_leaving_passes_on() {

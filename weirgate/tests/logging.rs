@@ -1,0 +1,77 @@
+//! Faults that no caller can be told of reach `tracing`. The subscriber is process-wide.
+#![cfg(not(weirgate_loom))]
+
+use std::fmt::{Debug, Write};
+use std::sync::Mutex;
+
+use tokio::runtime::Builder;
+use tokio::sync::oneshot;
+use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+use weirgate::Limiter;
+
+/// The fields of each error event.
+static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct KeepErrors;
+
+impl Subscriber for KeepErrors {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.is_event() && *metadata.level() == Level::ERROR
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let mut fields = String::new();
+        event.record(&mut |_: &Field, value: &dyn Debug| write!(fields, "{value:?} ").unwrap());
+        ERRORS.lock().unwrap().push(fields);
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        unreachable!("spans are not enabled")
+    }
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+#[track_caller]
+fn assert_logged(expected: &[&str]) {
+    let errors = std::mem::take(&mut *ERRORS.lock().unwrap());
+    assert_eq!(errors.len(), expected.len(), "{errors:?}");
+    for (error, expected) in errors.iter().zip(expected) {
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_panic_is_logged_once_if_its_task_is_detached_and_not_if_it_is_awaited() {
+    tracing::subscriber::set_global_default(KeepErrors).unwrap();
+    for mut flavour in [Builder::new_current_thread(), Builder::new_multi_thread()] {
+        flavour.build().unwrap().block_on(async {
+            let limiter = Limiter::new(1, 0);
+
+            let (go, wait) = oneshot::channel::<()>();
+            let task = limiter.submit(async {
+                let _ = wait.await;
+                panic!("after the detach");
+            });
+            task.detach();
+            drop(go);
+            limiter.idle().await;
+            assert_logged(&["after the detach"]);
+
+            let task = limiter.submit(async { panic!("before the detach") });
+            while !task.is_finished() {
+                tokio::task::yield_now().await;
+            }
+            task.detach();
+            assert_logged(&["before the detach"]);
+
+            let task = limiter.submit(async { panic!("awaited") });
+            assert!(task.await.is_err());
+            assert_logged(&[]);
+        });
+    }
+}
