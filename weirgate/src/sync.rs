@@ -75,6 +75,6 @@ pub(crate) fn register(slot: &mut Option<Waker>, waker: &Waker) -> Option<Waker>
 #[inline]
 pub(crate) fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {
-        waker.wake();
+        crate::error::Panic::contain(|| waker.wake());
     }
 }

@@ -47,7 +47,7 @@ impl Effects {
     fn apply_others(&mut self) {
         for effect in self.first.take().into_iter().chain(self.rest.drain(..)) {
             match effect {
-                Effect::Wake(waker) => waker.wake(),
+                Effect::Wake(waker) => wake(Some(waker)),
                 Effect::Start(Start::Launch(job)) => launch(job),
                 Effect::Start(Start::Rouse(worker, _last_job)) => worker.wake(),
                 Effect::Refuse(job, error) => job.refuse(error),

@@ -138,9 +138,6 @@ impl Gate {
     /// Updates all that callers read without the lock.
     #[inline]
     fn publish(&self, ledger: &mut Ledger) {
-        if ledger.refusals.is_empty() {
-            (self.granted_below).store(ledger.served_below, Ordering::Release);
-        }
         let pressure = if ledger.closed || ledger.active < ledger.limit {
             Pressure::Unknown
         } else if ledger.queue.len() < ledger.capacity {
@@ -149,6 +146,9 @@ impl Gate {
             Pressure::Full
         };
         self.pressure.store(pressure as u8, Ordering::Release);
+        if ledger.refusals.is_empty() {
+            (self.granted_below).store(ledger.served_below, Ordering::Release);
+        }
         // With a slot free, nobody is queued.
         if ledger.active < ledger.limit && !ledger.closed && !ledger.is_watched {
             ledger.active += self.loan.lend(ledger.limit - ledger.active);

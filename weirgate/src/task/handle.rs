@@ -38,7 +38,7 @@ impl<T> Task<T> {
         Self { job: Some(job) }
     }
 
-    /// Stops the work, and returns once it has been dropped.
+    /// Stops the work when awaited, and returns once it has been dropped.
     ///
     /// Gives `None` if the work was stopped, and its outcome if it had ended first.
     pub async fn cancel(self) -> Option<Result<T, TaskError>> {

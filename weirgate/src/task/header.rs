@@ -15,6 +15,9 @@ pub(super) const UNWATCHED: u8 = 2;
 /// The outcome has been published.
 pub(super) const ENDED: u8 = 4;
 
+/// The outcome was stored for a task that nobody was awaiting yet.
+pub(super) const QUIET: u8 = 8;
+
 /// How work that had a slot gave it up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ending {
@@ -106,6 +109,11 @@ impl Header {
     #[inline]
     pub(super) fn has_ended(&self) -> bool {
         self.flags.load(Ordering::Acquire) & ENDED != 0
+    }
+
+    #[inline]
+    pub(super) fn ended_quietly(&self) -> bool {
+        self.flags.load(Ordering::Relaxed) & QUIET != 0
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use std::task::{Context as PollContext, Poll, Waker};
 
 use tokio::task::AbortHandle;
 
-use super::header::{ENDED, STOP, UNWATCHED};
+use super::header::{ENDED, QUIET, STOP, UNWATCHED};
 use super::running::{Running, Shift};
 use super::{Header, Home, Keeper, Task, backlog};
 use crate::context::{Context, Hold, Link, Owner};
@@ -183,8 +183,10 @@ impl<F: Future> Job<F> {
             true => unread = Some(outcome),
             false => state.stage = Stage::Ended(outcome),
         }
-        self.header.raise(ENDED);
         let listener = state.listener.take();
+        let is_quiet = listener.is_none() && unread.is_none();
+        self.header
+            .raise(if is_quiet { ENDED | QUIET } else { ENDED });
         let extras = mem::replace(&mut state.extras, extras);
         drop(state);
 

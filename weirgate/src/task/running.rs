@@ -168,8 +168,10 @@ impl<F: Future> Parts<'_, F> {
         let header = &self.job.header;
         let next = header.keeper.finished(header, ending, worker);
         *self.waker = self.job.publish(outcome, self.owner);
+        for canceller in self.cancellers.drain(..) {
+            self.owner.bequeath(&canceller);
+        }
         *self.owner = Owner::default();
-        self.cancellers.clear();
         next
     }
 

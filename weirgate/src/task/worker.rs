@@ -4,6 +4,8 @@
 //! 2. It goes on to the job that takes over its slot. If there is none it lingers until its thread
 //!    has run out of other work, and exits unless it has been given one by then.
 //! 3. It starts at most one job per poll, so a queue of ready jobs does not starve its neighbours.
+//! 4. It yields between jobs unless the outcome was only stored for later. A task that it has woken
+//!    waits in a slot that other threads cannot steal from, so it must not wait behind the next job.
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -37,10 +39,12 @@ impl Future for Worker {
             if self.next.is_none()
                 && let Some(shift) = &mut self.shift
             {
-                self.next = Some(ready!(shift.as_mut().poll(cx)));
+                let next = ready!(shift.as_mut().poll(cx));
+                let must_yield = has_started_one || !shift.job().ended_quietly();
+                self.next = Some(next);
                 match self.next {
                     Some(Next::Linger) => return pin!(tokio::task::yield_now()).poll(cx),
-                    Some(Next::Run(_)) if has_started_one => {
+                    Some(Next::Run(_)) if must_yield => {
                         cx.waker().wake_by_ref();
                         return Poll::Pending;
                     }

@@ -290,3 +290,77 @@ fn cancel_waits_for_a_running_task_that_queued_work_owns() {
         assert!(probe.was_dropped());
     });
 }
+
+#[test]
+fn an_owner_waits_for_a_task_in_the_outcome_of_a_child_that_was_still_settling() {
+    without_hanging("two runtimes", || {
+        // Work on `far` is dropped only when the test drives that runtime.
+        let (near, far) = (current_thread(), current_thread());
+        let limiter = Limiter::new(4, 0);
+        let probe = Probe::default();
+        let returned = {
+            let _far = far.enter();
+            limiter.submit(probe.watch(pending::<()>()))
+        };
+        let inner = limiter.clone();
+        let work = async move {
+            let cancelled = inner.submit(pending::<()>());
+            let (ending, ended) = oneshot::channel::<()>();
+            let child = inner.submit(async move {
+                drop((ending, cancelled));
+                Some(returned)
+            });
+            let _ = ended.await;
+            drop(child);
+        };
+
+        let parent = {
+            let _near = near.enter();
+            limiter.submit(work)
+        };
+        near.block_on(async {
+            for _ in 0..20 {
+                yield_now().await;
+            }
+        });
+        assert!(!probe.was_dropped());
+        assert!(!parent.is_finished(), "ended before the work it cancelled");
+        far.block_on(until(|| probe.was_dropped()));
+        assert_eq!(near.block_on(parent), Ok(()));
+    });
+}
+
+#[test]
+fn an_outcome_is_not_held_up_by_a_next_job_that_blocks() {
+    run_guarded("multi-thread", multi_thread, async {
+        let limiter = Limiter::new(1, 1);
+        let (heard, hear) = std::sync::mpsc::channel();
+        let first = limiter.submit(sleep(ms(20)));
+        let next = limiter.submit(async move { hear.recv_timeout(ms(2_000)) });
+
+        first.await.unwrap();
+        let _ = heard.send(());
+        assert_eq!(next.await, Ok(Ok(())));
+    });
+}
+
+#[test]
+fn a_waker_that_panics_does_not_lose_the_next_job() {
+    struct Panics;
+    impl std::task::Wake for Panics {
+        fn wake(self: std::sync::Arc<Self>) {
+            panic!("in a waker");
+        }
+    }
+    on_paused_clock(async {
+        let limiter = Limiter::new(1, 1);
+        let mut first = limiter.submit(async {});
+        let next = limiter.submit(async {});
+        let waker = std::sync::Arc::new(Panics).into();
+        let polled = first.poll_unpin(&mut std::task::Context::from_waker(&waker));
+        assert!(polled.is_pending());
+
+        assert!(tokio::time::timeout(ms(1_000), next).await.is_ok());
+        assert_eq!(load(&limiter), (0, 0));
+    });
+}

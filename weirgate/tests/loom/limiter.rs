@@ -172,3 +172,17 @@ fn cancel_against_the_end_of_a_job_gives_its_value_or_drops_it() {
         assert_eq!(totals.completed + totals.aborted + totals.withdrawn, 1);
     });
 }
+
+#[test]
+fn a_waiter_that_sees_its_grant_also_sees_the_place_that_it_left() {
+    model(|| {
+        let limiter = Limiter::new(1, 1);
+        let permit = limiter.try_acquire().unwrap();
+        let waiter = queued(limiter.acquire());
+
+        let releaser = thread::spawn(|| drop(permit));
+        let _permit = block_on(waiter).unwrap();
+        let _next = queued(limiter.acquire());
+        releaser.join().unwrap();
+    });
+}
