@@ -18,14 +18,23 @@
 //! ```
 
 mod clock;
-mod context;
+pub mod context;
 mod error;
+mod group;
 mod limit;
+mod pool;
+pub mod scope;
 pub mod shutdown;
+mod slots;
 mod sync;
 mod task;
 
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
+pub use group::TaskGroup;
 pub use limit::{Acquire, Limiter, LimiterBuilder, Permit, Revoked, Run, Stats, Totals, TryRun};
+pub use pool::Pool;
+pub use scope::{
+    AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
+};
 pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
-pub use task::{Drained, Task};
+pub use task::{Any, Deferred, Drained, Race, Task, Timeout, any, race, timeout, timeout_at, zip};

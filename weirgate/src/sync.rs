@@ -25,6 +25,10 @@ impl<T> Mutex<T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Locks a mutex that many threads take again and again.
     ///
     /// Handing the guarded cache lines to another core costs more than the work done under the

@@ -1,4 +1,4 @@
-//! The part of the context that ends work: its deadline.
+//! The part of the context that ends work: its deadline and its cancel signal.
 //!
 //! Work that can be detached inherits its bounds through a [`Link`]. Detaching cuts the link,
 //! which frees that work and all that it has started already.
@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use crate::clock::earliest;
 use crate::sync::Mutex;
@@ -13,6 +14,7 @@ use crate::sync::Mutex;
 #[derive(Debug, Clone)]
 pub(crate) struct Bounds {
     pub(super) deadline: Option<Instant>,
+    pub(super) signal: Option<CancellationToken>,
     inherited: Option<Link>,
 }
 
@@ -28,6 +30,7 @@ impl Link {
 impl Bounds {
     pub(crate) const NONE: Self = Self {
         deadline: None,
+        signal: None,
         inherited: None,
     };
 
@@ -40,7 +43,7 @@ impl Bounds {
 
     #[inline]
     pub(crate) fn is_none(&self) -> bool {
-        self.deadline.is_none() && self.inherited.is_none()
+        self.deadline.is_none() && self.signal.is_none() && self.inherited.is_none()
     }
 
     /// Moves these bounds behind a link, unless there is nothing to cut.
@@ -59,6 +62,13 @@ impl Bounds {
         self
     }
 
+    /// Adds a signal that also fires when the one it replaces does.
+    pub(crate) fn add_signal(&mut self) -> CancellationToken {
+        let outer = self.signal.as_ref();
+        let signal = outer.map_or_else(CancellationToken::new, CancellationToken::child_token);
+        self.signal.insert(signal).clone()
+    }
+
     #[inline]
     pub(crate) fn deadline(&self) -> Option<Instant> {
         let mut deadline = None;
@@ -68,7 +78,7 @@ impl Bounds {
 
     /// Calls `f` on these bounds and on each that they inherit.
     #[inline]
-    fn visit(&self, mut f: impl FnMut(&Self)) {
+    pub(super) fn visit(&self, mut f: impl FnMut(&Self)) {
         f(self);
         let mut next = self.inherited.clone();
         while let Some(link) = next {

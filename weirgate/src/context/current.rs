@@ -3,25 +3,31 @@
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
+use super::values::Values;
 use super::{Bounds, Link};
+use crate::clock::earliest;
 use crate::sync::per_thread;
 
 /// The context, less the span, which `tracing` keeps.
 #[derive(Debug, Clone)]
 pub(super) struct Ambient {
+    pub(super) values: Values,
     pub(super) bounds: Bounds,
 }
 
 impl Ambient {
     const NONE: Self = Self {
+        values: None,
         bounds: Bounds::NONE,
     };
 
     #[inline]
     fn is_none(&self) -> bool {
-        self.bounds.is_none()
+        self.values.is_none() && self.bounds.is_none()
     }
 }
 
@@ -55,7 +61,19 @@ pub(super) fn swapped<T, R>(
     f()
 }
 
+/// Runs `f` with the deadline shortened to `deadline`.
+#[inline]
+pub(crate) fn with_deadline<R>(deadline: Option<Instant>, f: impl FnOnce() -> R) -> R {
+    let mut deadline = earliest(deadline, read(|ambient| ambient.bounds.deadline));
+    swapped(|ambient| &mut ambient.bounds.deadline, &mut deadline, f)
+}
+
 impl Bounds {
+    /// Runs `f` with these bounds in place of the current ones.
+    pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
+        swapped(|ambient| &mut ambient.bounds, self, f)
+    }
+
     #[inline]
     pub(crate) fn current() -> Option<Self> {
         read(|ambient| (!ambient.bounds.is_none()).then(|| ambient.bounds.clone()))
@@ -77,12 +95,46 @@ impl Context {
 
     #[inline]
     pub(crate) fn current() -> Self {
+        Self::capture(Bounds::current())
+    }
+
+    /// The span and the values only.
+    pub(crate) fn background() -> Self {
+        Self::capture(None)
+    }
+
+    /// The span, the values and the nearest timeout of the caller, within the bounds of an owner.
+    #[inline]
+    pub(crate) fn within(bounds: Option<&Bounds>) -> Self {
+        Self::capture(match read(|ambient| ambient.bounds.deadline) {
+            None => bounds.cloned(),
+            deadline => Some(
+                bounds
+                    .map_or(Bounds::NONE, Bounds::clone)
+                    .shortened(deadline),
+            ),
+        })
+    }
+
+    #[inline]
+    fn capture(bounds: Option<Bounds>) -> Self {
         let span = Span::current();
-        if span.is_none() && read(Ambient::is_none) {
+        let values = read(|ambient| ambient.values.clone());
+        if span.is_none() && values.is_none() && bounds.is_none() {
             return Self::NONE;
         }
-        let ambient = read(Ambient::clone);
+        let bounds = bounds.unwrap_or(Bounds::NONE);
+        let ambient = Ambient { values, bounds };
         Self(Some(Box::new(Captured { span, ambient })))
+    }
+
+    pub(crate) fn with_signal(self, signal: CancellationToken) -> Self {
+        let mut captured = self.0.unwrap_or_else(|| {
+            let (span, ambient) = (Span::none(), Ambient::NONE);
+            Box::new(Captured { span, ambient })
+        });
+        captured.ambient.bounds.signal = Some(signal);
+        Self(Some(captured))
     }
 
     /// Makes the bounds removable: they last until the link is cut.

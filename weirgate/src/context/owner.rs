@@ -11,7 +11,6 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::future::poll_fn;
 use std::mem::{self, ManuallyDrop};
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -134,24 +133,6 @@ impl Drop for Owner {
     fn drop(&mut self) {
         self.bequeath_to_current();
     }
-}
-
-/// Runs `future`, then waits for the work that it cancelled.
-pub(crate) async fn owned<F: Future>(future: F) -> F::Output {
-    let mut owner = Owner::default();
-    let mut future = pin!(Some(future));
-    let output = poll_fn(|cx| {
-        owner.enter(|| {
-            let polled = future.as_mut().as_pin_mut().expect("not done").poll(cx);
-            if polled.is_ready() {
-                future.set(None);
-            }
-            polled
-        })
-    })
-    .await;
-    owner.settled().await;
-    output
 }
 
 /// Keeps an owner waiting.

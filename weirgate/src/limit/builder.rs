@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Limiter;
 use super::gate::Gate;
 use super::ledger::Ledger;
+use crate::clock;
 
 /// Options for a [`Limiter`], from [`Limiter::builder`].
 #[derive(Debug, Clone)]
@@ -38,7 +39,7 @@ impl LimiterBuilder {
     /// By default there is no such limit. It does not limit the work once that has started. The
     /// runtime needs its timer enabled.
     pub fn max_wait(mut self, wait: Duration) -> Self {
-        self.max_wait = Some(wait);
+        self.max_wait = (wait < clock::FOREVER).then_some(wait);
         self
     }
 

@@ -60,11 +60,28 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         Ok(())
     }
 
+    /// Takes a slot or a place in the queue, for `poll_turn` to wait on.
+    pub(super) fn join_now(&mut self) {
+        if !self.take_lent() {
+            self.arrive(Waker::noop(), None);
+        }
+    }
+
+    #[inline]
+    pub(super) fn poll_turn(&mut self, waker: &Waker) -> Poll<()> {
+        self.refresh(waker);
+        if !matches!(self.stage, Stage::Holding) {
+            return Poll::Pending;
+        }
+        self.ending = Some(Ending::Completed);
+        Poll::Ready(())
+    }
+
     /// Waits for a slot on a plain thread.
     pub(super) fn block(&mut self) -> Result<(), Rejected> {
         if !self.take_lent() {
             let waker = Parker::waker();
-            self.arrive(&waker);
+            self.arrive(&waker, Bounds::current());
             while let Stage::Queued(ticket) = self.stage {
                 let deadline = self.deadline();
                 Parker::park(deadline);
@@ -89,12 +106,12 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     }
 
     #[inline]
-    fn arrive(&mut self, waker: &Waker) {
+    fn arrive(&mut self, waker: &Waker, context: Option<Bounds>) {
         if let Err(reason) = self.gate.shed(Pressure::Full) {
             self.stage = Stage::Refused(reason);
             return;
         }
-        self.deadline = self.gate.wait_deadline(Bounds::current());
+        self.deadline = self.gate.wait_deadline(context);
         self.stage = self.gate.edit(|ledger, _| match ledger.arrive(true) {
             Ok(Arrival::Granted) => Stage::Holding,
             Ok(Arrival::MustWait) => Stage::Queued(ledger.queue.push(Waiter {
@@ -103,6 +120,16 @@ impl<G: Deref<Target = Gate>> Claim<G> {
             })),
             Err(reason) => Stage::Refused(reason),
         });
+    }
+
+    /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
+    #[inline]
+    fn refresh(&mut self, waker: &Waker) {
+        match self.stage {
+            Stage::Queued(ticket) if self.gate.is_granted(ticket) => self.stage = Stage::Holding,
+            Stage::Queued(ticket) => self.check(ticket, Some(waker)),
+            _ => {}
+        }
     }
 
     /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
@@ -194,10 +221,8 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     #[inline(never)]
     fn poll_locked(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<()> {
         match self.stage {
-            Stage::New => self.arrive(cx.waker()),
-            Stage::Queued(ticket) if self.gate.is_granted(ticket) => self.stage = Stage::Holding,
-            Stage::Queued(ticket) => self.check(ticket, Some(cx.waker())),
-            _ => {}
+            Stage::New => self.arrive(cx.waker(), Bounds::current()),
+            _ => self.refresh(cx.waker()),
         }
         if let Stage::Queued(ticket) = self.stage {
             ready!(alarm.as_mut().poll_at(self.deadline(), cx));

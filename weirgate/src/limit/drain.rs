@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::Totals;
 use super::gate::Gate;
 use super::ledger::Ledger;
 use crate::clock::{after, until};
@@ -36,17 +37,26 @@ impl Gate {
         }
     }
 
-    pub(super) async fn shutdown(
+    pub(super) fn shutdown(
         &self,
+        grace: Duration,
+        cut: Option<&CancellationToken>,
+    ) -> impl Future<Output = Drained> {
+        let before = self.edit(|ledger, _| {
+            ledger.closed = true;
+            ledger.totals
+        });
+        self.drain(before, grace, cut)
+    }
+
+    async fn drain(
+        &self,
+        before: Totals,
         grace: Duration,
         cut: Option<&CancellationToken>,
     ) -> Drained {
         let started = Instant::now();
         let (queue_ends, grace_ends) = (after(grace / 2), after(grace));
-        let before = self.edit(|ledger, _| {
-            ledger.closed = true;
-            ledger.totals
-        });
         until(queue_ends, self.idle_or(cut)).await;
 
         let mut owner = Owner::default();
@@ -56,7 +66,7 @@ impl Gate {
         until(grace_ends, self.idle_or(cut)).await;
 
         let (stats, jobs) = self.edit(|ledger, _| (ledger.stats(), ledger.crew.jobs()));
-        jobs.iter().for_each(|job| job.clone().abort(None));
+        jobs.iter().for_each(|job| _ = job.clone().abort(None));
         self.revoked.cancel();
         until(after(SETTLE), async {
             self.wait_for(|ledger| ledger.crew.busy() == 0 && ledger.revocable == 0)

@@ -172,12 +172,16 @@ impl Gate {
     }
 
     /// What ends a wait that starts now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait_deadline(&self, context: Option<Bounds>) -> Option<Bounds> {
-        match self.max_wait.and_then(clock::after) {
-            None => context,
-            deadline => Some(context.unwrap_or(Bounds::NONE).shortened(deadline)),
-        }
+        let Some(max_wait) = self.max_wait else {
+            return context;
+        };
+        Some(
+            context
+                .unwrap_or(Bounds::NONE)
+                .shortened(clock::after(max_wait)),
+        )
     }
 
     pub(super) fn stats(&self) -> Stats {

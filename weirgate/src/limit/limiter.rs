@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::claim::Claim;
 use super::gate::Gate;
 use super::{Acquire, LimiterBuilder, Permit, Run, Stats, TryRun};
+use crate::context::Context;
 use crate::error::{Rejected, nonzero};
-use crate::task::{Drained, Home, Task, forbid_in_async};
+use crate::task::{Drained, Home, Setup, Task, forbid_in_async};
 
 /// A limit on running work, with a bounded queue in front of it.
 ///
@@ -126,7 +127,10 @@ impl Limiter {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        self.gate.submit(future, Home::current())
+        self.submit_as(
+            future,
+            Setup::detachable(Home::current(), Context::current()),
+        )
     }
 
     /// Waits for a slot, which is held until the [`Permit`] is dropped.
@@ -222,9 +226,13 @@ impl Limiter {
         self.gate.shutdown(grace, None).await
     }
 
-    /// As `shutdown`, but the grace also ends when `cut` fires.
-    pub(crate) async fn shutdown_or(&self, grace: Duration, cut: &CancellationToken) -> Drained {
-        self.gate.shutdown(grace, Some(cut)).await
+    /// As `shutdown`, but it closes at the call, and the grace also ends when `cut` fires.
+    pub(crate) fn begin_shutdown(
+        &self,
+        grace: Duration,
+        cut: Option<&CancellationToken>,
+    ) -> impl Future<Output = Drained> {
+        self.gate.shutdown(grace, cut)
     }
 
     /// The same for all clones of one limiter.

@@ -18,9 +18,11 @@ mod queue;
 mod run;
 mod stats;
 mod submit;
+mod turn;
 
 pub use builder::LimiterBuilder;
 pub use limiter::Limiter;
 pub use permit::{Acquire, Permit, Revoked};
 pub use run::{Run, TryRun};
 pub use stats::{Stats, Totals};
+pub(crate) use turn::Turn;

@@ -8,18 +8,18 @@ use super::gate::{Editor, Gate};
 use super::ledger::Arrival;
 use super::queue::{Party, Ticket, Waiter};
 use crate::clock::has_passed;
-use crate::context::{Bounds, Context};
+use crate::context::Bounds;
 use crate::error::{Rejected, TaskError};
-use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Next, Task};
+use crate::task::{Ending, Header, Job, JobRef, Keeper, Next, Setup, Task};
 
 impl Gate {
     #[inline]
-    pub(super) fn submit<F>(self: &Arc<Self>, future: F, home: Home) -> Task<F::Output>
+    pub(super) fn submit<F>(self: &Arc<Self>, future: F, setup: Setup) -> Task<F::Output>
     where
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let (job, task) = Job::create(future, Context::current(), home, self.clone());
+        let (job, task) = Job::create(future, setup, Some(self.clone()));
         self.admit(job);
         task
     }

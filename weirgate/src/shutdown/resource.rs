@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::step::unless;
-use crate::{Drained, Limiter};
+use crate::{Drained, Limiter, Pool, TaskGroup};
 
 /// Why a closer failed. `?` converts any error, `String` or `&str` into it.
 pub type CloseError = Box<dyn Error + Send + Sync>;
@@ -80,19 +80,29 @@ impl<T: Close> Resource for Arc<T> {
     }
 }
 
-impl Resource for Limiter {
-    fn identity(&self) -> usize {
-        Limiter::identity(self)
-    }
+macro_rules! drains_work {
+    ($type:ident, $shutdown:ident, is_producer: $is_producer:literal) => {
+        impl Resource for $type {
+            const IS_PRODUCER: bool = $is_producer;
 
-    async fn wind_down(
-        &self,
-        grace: Duration,
-        cut: &CancellationToken,
-    ) -> Result<Option<Drained>, CloseError> {
-        Ok(Some(self.shutdown_or(grace, cut).await))
-    }
+            fn identity(&self) -> usize {
+                $type::identity(self)
+            }
+
+            async fn wind_down(
+                &self,
+                grace: Duration,
+                cut: &CancellationToken,
+            ) -> Result<Option<Drained>, CloseError> {
+                Ok(Some(self.$shutdown(grace, Some(cut)).await))
+            }
+        }
+    };
 }
+
+drains_work!(Limiter, begin_shutdown, is_producer: false);
+drains_work!(Pool, shutdown_or, is_producer: false);
+drains_work!(TaskGroup, shutdown_or, is_producer: true);
 
 /// What a closure that closes something may return: `()`, or a `Result` whose error converts into
 /// a [`CloseError`].

@@ -1,7 +1,8 @@
 //! Waiting on a plain thread.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use tokio::time::Instant;
@@ -33,5 +34,17 @@ impl Parker {
 impl Wake for Parker {
     fn wake(self: Arc<Self>) {
         self.0.unpark();
+    }
+}
+
+/// Polls `future` on this thread until it ends.
+pub(super) fn block_on<F: Future>(future: F) -> F::Output {
+    let mut future = pin!(future);
+    let waker = Parker::waker();
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => Parker::park(None),
+        }
     }
 }

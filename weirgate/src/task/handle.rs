@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use tokio::task::coop;
 
-use super::job::JobOutput;
+use super::job::{JobOutput, JobRef};
 use crate::error::TaskError;
 
 /// Work that runs on its own for as long as this handle is held.
@@ -38,17 +38,25 @@ impl<T> Task<T> {
         Self { job: Some(job) }
     }
 
+    pub(super) fn job(&self) -> Option<JobRef> {
+        self.job.clone().map(|job| job as JobRef)
+    }
+
     /// Stops the work when awaited, and returns once it has been dropped.
     ///
-    /// Gives `None` if the work was stopped, and its outcome if it had ended first.
+    /// Gives `None` if the work was stopped, and its outcome if it had ended first. A running
+    /// [`Pool`](crate::Pool) job cannot be stopped: it is signalled, and this gives `None` at once.
     pub async fn cancel(self) -> Option<Result<T, TaskError>> {
-        self.job.clone()?.abort(None);
+        if !self.job()?.abort(None) {
+            return None;
+        }
         Some(self.await).filter(|outcome| !matches!(outcome, Err(TaskError::Aborted)))
     }
 
     /// Lets the work run to its end without this handle. A panic in it is logged through `tracing`.
     ///
-    /// The work stays under its limiter, whose shutdown waits for it.
+    /// The work stays under its limiter, pool or group, whose shutdown waits for it. It keeps its
+    /// span and values, and loses its caller's deadline and cancel signal.
     pub fn detach(mut self) {
         if let Some(job) = self.job.take() {
             job.detach();

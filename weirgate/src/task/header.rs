@@ -48,7 +48,7 @@ pub(crate) trait Keeper: Send + Sync {
 
 pub(crate) struct Header {
     pub(crate) home: Home,
-    pub(super) keeper: Arc<dyn Keeper>,
+    pub(super) keeper: Option<Arc<dyn Keeper>>,
     pub(super) link: Option<Link>,
     // Where the keeper has filed the job, while it waits and while it runs. Both are used only
     // under the keeper's lock.
@@ -59,7 +59,7 @@ pub(crate) struct Header {
 
 impl Header {
     #[inline]
-    pub(super) fn new(home: Home, keeper: Arc<dyn Keeper>, link: Option<Link>) -> Self {
+    pub(super) fn new(home: Home, keeper: Option<Arc<dyn Keeper>>, link: Option<Link>) -> Self {
         Self {
             home,
             keeper,
@@ -123,7 +123,7 @@ impl Header {
 
     #[inline]
     pub(super) fn keeper_id(&self) -> usize {
-        Arc::as_ptr(&self.keeper).addr()
+        (self.keeper.as_ref()).map_or(usize::MAX, |keeper| Arc::as_ptr(keeper).addr())
     }
 
     /// Callers hold the job's lock, so this needs no atomic update.

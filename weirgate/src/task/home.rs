@@ -1,13 +1,27 @@
 //! Where a job runs.
 
+use std::fmt;
+use std::sync::Arc;
+
 use tokio::runtime::Handle;
 
+use super::block_on;
 use super::worker::Worker;
+
+/// Threads that may block.
+pub(crate) trait Threads: fmt::Debug + Send + Sync {
+    /// Runs `worker`, or drops it if the threads have stopped.
+    fn run(&self, worker: Box<dyn FnOnce() + Send>);
+
+    /// Whether a worker may stay on its thread for one job after another.
+    fn keeps_workers(&self) -> bool;
+}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Home {
-    #[cfg_attr(weirgate_loom, expect(dead_code))]
     Runtime(Handle),
+    /// A pool's threads, and the runtime of the job's caller.
+    Pool(Box<(Arc<dyn Threads>, Handle)>),
     /// Under a model, each worker is a thread that loom schedules.
     #[cfg(weirgate_loom)]
     Model,
@@ -23,16 +37,24 @@ impl Home {
         Self::Runtime(Handle::current())
     }
 
-    /// Whether a worker of this home can run a job of the other.
+    pub(crate) fn try_current() -> Option<Self> {
+        Handle::try_current().ok().map(Self::Runtime)
+    }
+
+    /// Whether a worker of this home can run a job of the other, which has the same keeper.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.runtime().map(Handle::id) == other.runtime().map(Handle::id)
+        match self {
+            Self::Pool(pool) => pool.0.keeps_workers(),
+            _ => self.runtime().map(Handle::id) == other.runtime().map(Handle::id),
+        }
     }
 
     #[inline]
     pub(crate) fn runtime(&self) -> Option<&Handle> {
         match self {
             Self::Runtime(handle) => Some(handle),
+            Self::Pool(pool) => Some(&pool.1),
             #[cfg(weirgate_loom)]
             Self::Model => None,
         }
@@ -41,6 +63,7 @@ impl Home {
     pub(super) fn spawn(&self, worker: Worker) {
         match self {
             Self::Runtime(handle) => drop(handle.spawn(worker)),
+            Self::Pool(pool) => pool.0.run(Box::new(|| block_on(worker))),
             #[cfg(weirgate_loom)]
             Self::Model => drop(loom::thread::spawn(|| loom::future::block_on(worker))),
         }

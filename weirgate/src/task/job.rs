@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::task::{Context as PollContext, Poll, Waker};
 
 use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
 
 use super::header::{ENDED, QUIET, STOP, UNWATCHED};
 use super::running::{Running, Shift};
-use super::{Header, Home, Keeper, Task, backlog};
+use super::{Header, Keeper, Setup, Task, backlog};
 use crate::context::{Context, Hold, Link, Owner};
 use crate::error::{Panic, TaskError};
 use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
@@ -40,8 +41,8 @@ pub(crate) trait AnyJob: Send + Sync {
     /// Ends a job that has not started.
     fn refuse(self: Arc<Self>, error: TaskError);
 
-    /// Gets the work dropped, and keeps `hold` until it has been.
-    fn abort(self: Arc<Self>, hold: Option<Hold>);
+    /// Gets the work dropped, and keeps `hold` until it has been. False if it cannot be dropped.
+    fn abort(self: Arc<Self>, hold: Option<Hold>) -> bool;
 
     /// Ties a timer task to the job's wait in the queue.
     fn watch_wait(&self, timer: AbortHandle);
@@ -82,6 +83,7 @@ enum Stage<F: Future> {
 #[derive(Default)]
 struct Extras {
     timer: Option<AbortHandle>,
+    stop_signal: Option<CancellationToken>,
     cancellers: Vec<Hold>,
     /// Counts work that the job cancelled, where it had no worker to wait for that.
     unsettled: Owner,
@@ -96,40 +98,59 @@ where
     #[inline]
     pub(crate) fn create(
         future: F,
-        mut context: Context,
-        home: Home,
-        keeper: Arc<dyn Keeper>,
+        setup: Setup,
+        keeper: Option<Arc<dyn Keeper>>,
     ) -> (JobRef, Task<F::Output>) {
+        let extras = setup.stop_signal.map(|signal| Extras {
+            stop_signal: Some(signal),
+            ..Extras::default()
+        });
         let job = Arc::new(Self {
-            header: Header::new(home, keeper, context.link()),
+            header: Header::new(setup.home, keeper, setup.link),
             state: Mutex::new(State {
-                stage: Stage::Waiting(future, context),
+                stage: Stage::Waiting(future, setup.context),
                 listener: None,
-                extras: None,
+                extras: extras.map(Box::new),
             }),
         });
         (job.clone(), Task::new(job))
     }
 
-    /// Raises `flags`, and gets the work dropped under a hold.
-    fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) {
+    /// Raises `flags`, and gets the work dropped under a hold. False if it cannot be dropped.
+    fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) -> bool {
         let mut state = self.state.lock();
         let worker = match &state.stage {
-            Stage::Ended(_) if flags == UNWATCHED => return self.unwatch(state),
-            Stage::Ended(_) | Stage::Gone => return,
+            Stage::Ended(_) if flags == UNWATCHED => {
+                self.unwatch(state);
+                return true;
+            }
+            Stage::Ended(_) | Stage::Gone => return true,
             Stage::Running(worker) => Some(worker.clone()),
             Stage::Waiting(..) | Stage::Ending => None,
         };
         self.header.raise(STOP | flags);
+        if worker.is_some()
+            && let Some(signal) = state
+                .extras
+                .as_ref()
+                .and_then(|extras| extras.stop_signal.clone())
+        {
+            drop(state);
+            signal.cancel();
+            return false;
+        }
         if let Some(hold) = hold() {
             state.extras.get_or_insert_default().cancellers.push(hold);
         }
         drop(state);
-        match worker {
-            Some(worker) => worker.wake(),
-            None if self.header.keeper.withdraw(&self.header) => self.refuse(TaskError::Aborted),
-            None => {}
+        match (worker, &self.header.keeper) {
+            (Some(worker), _) => worker.wake(),
+            (None, Some(keeper)) if keeper.withdraw(&self.header) => {
+                self.refuse(TaskError::Aborted)
+            }
+            (None, _) => {}
         }
+        true
     }
 }
 
@@ -275,8 +296,8 @@ where
         });
     }
 
-    fn abort(self: Arc<Self>, hold: Option<Hold>) {
-        self.stop(0, || hold);
+    fn abort(self: Arc<Self>, hold: Option<Hold>) -> bool {
+        self.stop(0, || hold)
     }
 
     fn watch_wait(&self, timer: AbortHandle) {

@@ -166,7 +166,8 @@ impl<F: Future> Parts<'_, F> {
             unreachable!("a worker polls a job only until it ends");
         };
         let header = &self.job.header;
-        let next = header.keeper.finished(header, ending, worker);
+        let keeper = header.keeper.as_ref();
+        let next = keeper.map_or(Next::Exit, |keeper| keeper.finished(header, ending, worker));
         *self.waker = self.job.publish(outcome, self.owner);
         for canceller in self.cancellers.drain(..) {
             self.owner.bequeath(&canceller);

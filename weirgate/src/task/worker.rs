@@ -64,7 +64,9 @@ impl Worker {
     fn start_next(&mut self) -> bool {
         let job = match (self.next.take(), &self.shift) {
             (Some(Next::Run(job)), _) => Some(job),
-            (Some(Next::Linger), Some(last)) => last.job().keeper.collect(last.job()),
+            (Some(Next::Linger), Some(last)) => {
+                (last.job().keeper.as_ref()).and_then(|keeper| keeper.collect(last.job()))
+            }
             _ => None,
         };
         job.map(|job| job.start(&mut self.shift)).is_some()

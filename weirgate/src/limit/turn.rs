@@ -1,0 +1,57 @@
+//! What scopes, groups and pools ask of the limiter that admits their work.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use super::Limiter;
+use super::claim::Claim;
+use super::gate::Gate;
+use crate::context::Hold;
+use crate::task::{Setup, Task};
+
+/// A place in the queue that was taken at the call, and then the slot that it waited for.
+pub(crate) struct Turn(Claim<Arc<Gate>>);
+
+impl Turn {
+    /// Ready while the slot is held. A turn that is refused never is.
+    #[inline]
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.0.poll_turn(cx.waker())
+    }
+}
+
+impl Limiter {
+    /// Joins the queue now, whatever the context's deadline.
+    pub(crate) fn take_turn(&self) -> Turn {
+        let mut claim = Claim::new(self.gate.clone());
+        claim.join_now();
+        Turn(claim)
+    }
+
+    /// Lets another use the slot of work that is only waiting.
+    pub(crate) fn lend_slot(&self) {
+        self.gate.edit(|ledger, _| ledger.limit += 1);
+    }
+
+    /// Undoes one `lend_slot`.
+    pub(crate) fn recall_slot(&self) {
+        self.gate.edit(|ledger, _| ledger.limit -= 1);
+    }
+
+    #[inline]
+    pub(crate) fn submit_as<F>(&self, future: F, setup: Setup) -> Task<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        self.gate.submit(future, setup)
+    }
+
+    /// Closes, and cancels submitted work as dropping each of its tasks would.
+    pub(crate) fn abort_all(&self) {
+        self.close();
+        for job in self.gate.peek(|ledger| ledger.crew.jobs()) {
+            job.abort(Hold::current());
+        }
+    }
+}

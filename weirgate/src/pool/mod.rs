@@ -1,0 +1,154 @@
+//! Threads for work that blocks or computes, behind the same bounds as a limiter.
+
+mod threads;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::error::{TaskError, nonzero};
+use crate::limit::{Limiter, Stats};
+use crate::task::{Drained, Home, Setup, Task};
+use threads::PoolThreads;
+
+/// Threads for closures that block or compute, with a bounded queue in front of them.
+///
+/// The threads are the pool's own, so a full pool does not hold up `tokio::fs` or `spawn_blocking`.
+/// A job sees its caller's [`context`](crate::context) and runtime handle. Clones share one pool,
+/// and a pool that is dropped finishes the work it admitted.
+///
+/// ```
+/// use weirgate::Pool;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), weirgate::TaskError> {
+/// let files = Pool::blocking(32, 1024);
+/// let exists = files.run(|| std::path::Path::new("/no/such/file").exists()).await?;
+/// assert!(!exists);
+/// # Ok(()) }
+/// ```
+///
+/// # Cancellation
+///
+/// A job that is cancelled in the queue never runs. A running closure cannot be stopped: it sees
+/// [`context::is_cancelled`](crate::context::is_cancelled), holds its slot until it returns, and is
+/// waited for only by [`shutdown`](Self::shutdown).
+///
+/// Tokio's paused clock does not wait for a pool's threads, so test pools on the real clock.
+#[derive(Clone)]
+pub struct Pool {
+    jobs: Limiter,
+    threads: Arc<PoolThreads>,
+}
+
+impl Pool {
+    /// A pool for blocking calls: `threads` run at once, and `queue` more may wait.
+    ///
+    /// Threads start on demand, and end after ten idle seconds.
+    ///
+    /// # Panics
+    ///
+    /// If `threads` is 0.
+    #[track_caller]
+    pub fn blocking(threads: usize, queue: usize) -> Self {
+        Self {
+            jobs: Limiter::new(nonzero("threads", threads), queue),
+            threads: Arc::new(PoolThreads::new("weirgate-pool", threads)),
+        }
+    }
+
+    /// A pool for computation: one thread for each core, and `queue` more jobs may wait.
+    ///
+    /// It is a rayon pool of its own, so parallel iterators inside a job stay on its threads.
+    #[cfg(feature = "rayon")]
+    pub fn cpu(queue: usize) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            jobs: Limiter::new(cores, queue),
+            threads: Arc::new(PoolThreads::with_rayon("weirgate-cpu", cores)),
+        }
+    }
+
+    /// Hands `job` in when first polled, and waits for its value.
+    ///
+    /// # Errors
+    ///
+    /// [`TaskError`] says whether the job was refused or panicked.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call [cancels](Self#cancellation) the job.
+    pub async fn run<F, T>(&self, job: F) -> Result<T, TaskError>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.submit(job).await
+    }
+
+    /// Admits or refuses `job` now. It runs while the [`Task`] is held or detached.
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn submit<F, T>(&self, job: F) -> Task<T>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let runtime = Handle::current();
+        let home = Home::Pool(Box::new((self.threads.clone(), runtime.clone())));
+        let setup = Setup::detachable(home, Context::current()).uninterruptible();
+        let work = async move {
+            let _runtime = runtime.enter();
+            job()
+        };
+        self.jobs.submit_as(work, setup)
+    }
+
+    /// One consistent snapshot of the pool. `limit` is its number of threads.
+    pub fn stats(&self) -> Stats {
+        self.jobs.stats()
+    }
+
+    /// Refuses new jobs and cancels queued ones, as [`Limiter::close`] does.
+    pub fn close(&self) {
+        self.jobs.close();
+    }
+
+    /// Drains the pool as [`Limiter::shutdown`] does, and then stops its threads.
+    ///
+    /// Jobs that are still running when the grace ends are told to stop and counted as `abandoned`.
+    /// Each keeps its thread until it returns.
+    pub async fn shutdown(&self, grace: Duration) -> Drained {
+        self.shutdown_or(grace, None).await
+    }
+
+    /// As `shutdown`, but the grace also ends when `cut` fires.
+    pub(crate) async fn shutdown_or(
+        &self,
+        grace: Duration,
+        cut: Option<&CancellationToken>,
+    ) -> Drained {
+        let mut drained = self.jobs.begin_shutdown(grace, cut).await;
+        drained.abandoned += std::mem::take(&mut drained.aborted);
+        self.threads.stop(grace, &drained, cut).await;
+        drained
+    }
+
+    pub(crate) fn identity(&self) -> usize {
+        self.jobs.identity()
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("stats", &self.stats())
+            .finish()
+    }
+}

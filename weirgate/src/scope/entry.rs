@@ -1,0 +1,244 @@
+//! The three calls that open a scope, and the future that they return.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+
+use super::driver::{Body, Driver, Options};
+use super::rule::{All, Each, First, Rule};
+use super::{FailFast, Gather, Scope};
+use crate::clock::Alarm;
+use crate::context::Owner;
+use crate::error::nonzero;
+
+/// Runs `body` and the children that it starts, until all succeed or one fails.
+///
+/// The first error, the body's or a child's, cancels the rest and is the result. Nothing starts
+/// after it. A panic does the same, and then resumes here.
+///
+/// ```
+/// use weirgate::scope;
+///
+/// async fn load_name(id: &u32) -> Result<String, std::io::Error> {
+///     Ok(format!("user {id}"))
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> std::io::Result<()> {
+/// let id = 7;
+/// let page = scope(async |s| {
+///     let name = s.fork(load_name(&id)); // borrows, and runs in this task
+///     let score = s.spawn(async { Ok(6 * 7) }); // runs in parallel
+///     Ok(format!("{}: {}", name.await, score.await))
+/// })
+/// .await?;
+/// assert_eq!(page, "user 7: 42");
+/// # Ok(()) }
+/// ```
+pub fn scope<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, Result<T, E>, E, FailFast, All>
+where
+    F: FnOnce(Scope<'env, E>) -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+{
+    Scoped::new(Some(body), Options::default())
+}
+
+/// Gives the value of the first child to succeed, and cancels the rest.
+///
+/// If all fail, the result is [`AllFailed`](crate::AllFailed), with every error in fork order. A
+/// panic cancels the rest, and then resumes here.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let answer = weirgate::first_success(async |s| {
+///     s.fork(async { Err("replica 1 is down") });
+///     s.fork(async { Ok(42) });
+/// });
+/// assert_eq!(answer.await, Ok(42));
+/// # }
+/// ```
+pub fn first_success<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, (), E, Gather<T>, First>
+where
+    F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
+    Fut: Future<Output = ()>,
+{
+    Scoped::new(Some(body), Options::default())
+}
+
+/// Lets every child run to its end, and gives each one's [`Outcome`](crate::Outcome) in fork order.
+///
+/// A child's error or panic does not touch the others.
+///
+/// ```
+/// use weirgate::Outcome;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let outcomes = weirgate::supervised(async |s| {
+///     s.fork(async { Err("no weather today") });
+///     s.spawn(async { Ok(42) });
+/// });
+/// assert_eq!(outcomes.await, [Outcome::Err("no weather today"), Outcome::Ok(42)]);
+/// # }
+/// ```
+pub fn supervised<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, (), E, Gather<T>, Each>
+where
+    F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
+    Fut: Future<Output = ()>,
+{
+    Scoped::new(Some(body), Options::default())
+}
+
+pin_project! {
+    /// A scope that has yet to be awaited: set its options, then await it.
+    ///
+    /// Dropping it cancels all of its children, with no grace.
+    #[must_use = "a scope does nothing unless awaited"]
+    pub struct Scoped<'env, F, Fut, B, E, P, R> {
+        open: Option<F>,
+        options: Options,
+        // Dropped before the driver, so that its drop can still use the handle.
+        #[pin]
+        body: Option<Fut>,
+        driver: Option<Driver<'env, E, P>>,
+        output: Option<B>,
+        #[pin]
+        alarm: Alarm,
+        owner: Owner,
+        rule: PhantomData<fn() -> R>,
+    }
+}
+
+impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
+    #[inline]
+    fn new(open: Option<F>, options: Options) -> Self {
+        Self {
+            open,
+            options,
+            driver: None,
+            body: None,
+            output: None,
+            alarm: Alarm::default(),
+            owner: Owner::default(),
+            rule: PhantomData,
+        }
+    }
+
+    /// Runs at most `limit` children at once. The rest wait unstarted, in fork order.
+    ///
+    /// A child gives up its slot while it awaits a sibling's [`Child`](crate::Child) or
+    /// [`ready`](Scope::ready), and queues for one again before it goes on.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn limit(mut self, limit: usize) -> Self {
+        // No scope reaches a larger limit, and lent slots are added to it.
+        self.options.limit = Some(nonzero("limit", limit).min(usize::MAX / 2));
+        self
+    }
+
+    /// Stops the scope after `duration`, counted from its first poll, and makes that its children's
+    /// [deadline](crate::context::deadline).
+    ///
+    /// The result is wrapped in `Result<_, DeadlineExceeded>`. A [`supervised`] scope keeps its
+    /// `Vec` instead, with the unfinished children as `Cancelled`.
+    pub fn timeout(mut self, duration: Duration) -> Scoped<'env, F, Fut, B, E, P, R::Timed>
+    where
+        R: Rule<B, P, E>,
+    {
+        self.options.timeout = Some(duration);
+        Scoped::new(self.open, self.options)
+    }
+
+    /// Once the scope is decided or timed out, gives running children `duration` to clean up.
+    ///
+    /// They see [`context::cancelled`](crate::context::cancelled), and are dropped when the time is
+    /// up. The body is dropped at once.
+    pub fn grace(mut self, duration: Duration) -> Self {
+        self.options.grace = Some(duration);
+        self
+    }
+}
+
+impl<'env, F, Fut, B, E, P, R> Future for Scoped<'env, F, Fut, B, E, P, R>
+where
+    F: FnOnce(Scope<'env, E, P>) -> Fut,
+    Fut: Future<Output = B>,
+    R: Rule<B, P, E>,
+{
+    type Output = R::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R::Output> {
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let this = self.project();
+        let open = this.open.take().map(|open| {
+            let handle = this
+                .driver
+                .insert(Driver::new(*this.options, R::ENDS))
+                .handle();
+            move || open(handle)
+        });
+        let driver = this.driver.as_mut().expect("scope polled after it ended");
+        let mut body = OpenBody {
+            open,
+            future: this.body,
+            output: this.output,
+            is_failure: R::is_failure,
+        };
+        budget.made_progress();
+        ready!(this.owner.enter(|| driver.poll(&mut body, this.alarm, cx)));
+        ready!(this.owner.poll_settled(cx));
+
+        let mut verdict = driver.conclude();
+        *this.driver = None;
+        match verdict.panic.take() {
+            Some(panic) => panic.resume(),
+            None => Poll::Ready(R::conclude(body.output.take(), verdict)),
+        }
+    }
+}
+
+struct OpenBody<'a, Open, Fut, B, Check> {
+    /// Makes the future, at its first poll.
+    open: Option<Open>,
+    future: Pin<&'a mut Option<Fut>>,
+    output: &'a mut Option<B>,
+    is_failure: Check,
+}
+
+impl<Open, Fut, B, Check> Body for OpenBody<'_, Open, Fut, B, Check>
+where
+    Open: FnOnce() -> Fut,
+    Fut: Future<Output = B>,
+    Check: Fn(&B) -> bool,
+{
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        if let Some(open) = self.open.take() {
+            self.future.set(Some(open()));
+        }
+        let Some(future) = self.future.as_mut().as_pin_mut() else {
+            return Poll::Pending;
+        };
+        let output = self.output.insert(ready!(future.poll(cx)));
+        self.future.set(None);
+        Poll::Ready((self.is_failure)(output))
+    }
+
+    fn is_gone(&self) -> bool {
+        self.future.is_none()
+    }
+
+    fn drop_now(&mut self) {
+        self.future.set(None);
+    }
+}
+
+impl<F, Fut, B, E, P, R> fmt::Debug for Scoped<'_, F, Fut, B, E, P, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Scoped").field(&self.options).finish()
+    }
+}

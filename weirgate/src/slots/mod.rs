@@ -1,0 +1,198 @@
+//! The one set of futures that run inside their owner's task, each woken on its own.
+//!
+//! 1. A slot's memory and waker are reused, so a warm set allocates nothing.
+//! 2. Woken slots are polled in rounds, so none is starved, and an idle slot costs nothing.
+//! 3. A turn polls a bounded number of slots. [`Slots::park`] then has the task polled again.
+//! 4. A slot may be reported as woken when it is vacant or has nothing to do.
+
+mod wakers;
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, Waker};
+
+use tokio::task::coop;
+
+use wakers::{PAGE, Wakers};
+
+/// The polls in one turn of the owner's task.
+const FUEL: u32 = 256;
+
+pub(crate) struct Slots<T> {
+    entries: Vec<T>,
+    vacant: Vec<usize>,
+    wakers: Wakers,
+    /// The slots of the first page that are to be polled, a bit each.
+    first_due: u64,
+    /// The same for the other pages.
+    other_due: Vec<u64>,
+    /// The pages that have slots due, in the order they became so.
+    due_pages: DuePages,
+    /// The page that is being worked through, and what is left of it.
+    round: (usize, u64),
+    fuel: u32,
+}
+
+/// A queue that allocates only once it holds more than one page.
+#[derive(Default)]
+struct DuePages {
+    front: Option<usize>,
+    rest: VecDeque<usize>,
+}
+
+impl<T> Slots<T> {
+    #[inline]
+    pub(crate) fn new() -> Self {
+        Self {
+            entries: Vec::new(),
+            vacant: Vec::new(),
+            wakers: Wakers::new(),
+            first_due: 0,
+            other_due: Vec::new(),
+            due_pages: DuePages::default(),
+            round: (0, 0),
+            fuel: 0,
+        }
+    }
+
+    /// The slots in use.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len() - self.vacant.len()
+    }
+
+    /// Takes a slot into use. A vacated one still holds its entry, and a new one gets `make()`.
+    #[inline]
+    pub(crate) fn claim(&mut self, make: impl FnOnce() -> T) -> usize {
+        self.vacant.pop().unwrap_or_else(|| {
+            let index = self.entries.len();
+            self.entries.push(make());
+            self.wakers.cover(index);
+            if index >= PAGE && index.is_multiple_of(PAGE) {
+                self.other_due.push(0);
+            }
+            index
+        })
+    }
+
+    #[inline]
+    pub(crate) fn vacate(&mut self, index: usize) {
+        self.vacant.push(index);
+    }
+
+    #[inline]
+    pub(crate) fn entry(&mut self, index: usize) -> &mut T {
+        &mut self.entries[index]
+    }
+
+    pub(crate) fn entries(&mut self) -> &mut [T] {
+        &mut self.entries
+    }
+
+    pub(crate) fn waker(&self, index: usize) -> &Waker {
+        self.wakers.get(index)
+    }
+
+    /// Starts a turn of the owner's task.
+    #[inline]
+    pub(crate) fn begin_turn(&mut self) {
+        self.fuel = FUEL;
+        if self.wakers.have_news() {
+            self.collect();
+        }
+    }
+
+    /// Whether this turn may go on.
+    #[inline]
+    pub(crate) fn has_fuel(&self) -> bool {
+        self.fuel > 0
+    }
+
+    /// Calls `f` with the entry and its own waker.
+    #[inline]
+    pub(crate) fn poll<R>(
+        &mut self,
+        index: usize,
+        f: impl FnOnce(&mut T, &mut Context<'_>) -> Poll<R>,
+    ) -> Poll<R> {
+        let entry = &mut self.entries[index];
+        let (polled, woken) = self.wakers.watch(index, |cx| f(entry, cx));
+        self.fuel = self.fuel.saturating_sub(1);
+        if woken != 0 {
+            self.mark_page(index / PAGE, woken);
+        } else if polled.is_pending() && !coop::has_budget_remaining() {
+            // Tokio would turn every further poll away.
+            self.fuel = 0;
+        }
+        polled
+    }
+
+    /// Has the slot polled, as a wake would.
+    #[inline]
+    pub(crate) fn mark(&mut self, index: usize) {
+        self.mark_page(index / PAGE, 1 << (index % PAGE));
+    }
+
+    /// The next slot to poll, until there is none or the turn is over.
+    #[inline]
+    pub(crate) fn next_woken(&mut self) -> Option<usize> {
+        if self.fuel == 0 || (self.round.1 == 0 && !self.next_round()) {
+            return None;
+        }
+        let (page, slots) = &mut self.round;
+        let bit = slots.trailing_zeros() as usize;
+        *slots &= *slots - 1;
+        Some(*page * PAGE + bit)
+    }
+
+    /// Ends the turn. The task is woken when any slot is, or at once if the turn was cut short.
+    pub(crate) fn park(&mut self, cx: &mut Context<'_>) {
+        let is_due = self.round.1 != 0 || self.due_pages.front.is_some();
+        if is_due || self.fuel == 0 || !self.wakers.register(cx.waker()) {
+            cx.waker().wake_by_ref();
+        }
+    }
+
+    #[inline]
+    fn due(&mut self, page: usize) -> &mut u64 {
+        match page {
+            0 => &mut self.first_due,
+            _ => &mut self.other_due[page - 1],
+        }
+    }
+
+    #[inline]
+    fn mark_page(&mut self, page: usize, slots: u64) {
+        let due = self.due(page);
+        let was_due = std::mem::replace(due, *due | slots);
+        if was_due == 0 {
+            match self.due_pages.front {
+                None => self.due_pages.front = Some(page),
+                Some(_) => self.due_pages.rest.push_back(page),
+            }
+        }
+    }
+
+    fn next_round(&mut self) -> bool {
+        if self.wakers.have_news() {
+            self.collect();
+        }
+        while let Some(page) = self.due_pages.front {
+            self.due_pages.front = self.due_pages.rest.pop_front();
+            // Wakers outlive their set, so a stale wake can name a slot that does not exist.
+            let existing = (self.entries.len() - page * PAGE).min(PAGE) as u32;
+            let mask = u64::MAX.unbounded_shr(u64::BITS - existing);
+            self.round = (page, std::mem::take(self.due(page)) & mask);
+            if self.round.1 != 0 {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn collect(&mut self) {
+        self.wakers.take_news();
+        while let Some((page, slots)) = self.wakers.next_news() {
+            self.mark_page(page, slots);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A time limit that the work can see.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+
+use crate::clock::{self, Alarm};
+use crate::context::{Owned, owned, with_deadline};
+use crate::error::DeadlineExceeded;
+
+/// Runs `future` for at most `duration`, counted from the first poll.
+///
+/// Unlike Tokio's, this timeout is part of the [`context`](crate::context): the work and all that it
+/// starts can read the deadline, and their waits for a limiter end at it. It also returns only when
+/// every task cancelled beneath it has been dropped. An inner timeout can only shorten the deadline,
+/// and each reports its own. Work that is ready when the time runs out wins.
+///
+/// ```
+/// use std::time::Duration;
+/// use weirgate::{DeadlineExceeded, context, timeout};
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let slow = timeout(Duration::from_millis(100), async {
+///     assert!(context::deadline().is_some());
+///     tokio::time::sleep(Duration::from_secs(1)).await;
+/// });
+/// assert_eq!(slow.await, Err(DeadlineExceeded));
+/// # }
+/// ```
+///
+/// # Errors
+///
+/// [`DeadlineExceeded`] if the time ran out first.
+#[inline]
+pub fn timeout<F: Future>(duration: Duration, future: F) -> Timeout<F, F::Output> {
+    Timeout::new(Some(duration), None, future)
+}
+
+/// As [`timeout`], until `deadline`.
+///
+/// # Errors
+///
+/// [`DeadlineExceeded`] if the deadline came first.
+#[inline]
+pub fn timeout_at<F: Future>(deadline: impl Into<Instant>, future: F) -> Timeout<F, F::Output> {
+    Timeout::new(None, Some(deadline.into()), future)
+}
+
+pin_project! {
+    /// The future of [`timeout`] and [`timeout_at`].
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Timeout<F, T> {
+        #[pin]
+        timed: Owned<Timed<F>, Result<T, DeadlineExceeded>>,
+    }
+}
+
+pin_project! {
+    struct Timed<F> {
+        #[pin]
+        future: F,
+        // Becomes the deadline at the first poll.
+        duration: Option<Duration>,
+        deadline: Option<Instant>,
+        #[pin]
+        alarm: Alarm,
+    }
+}
+
+impl<F: Future> Timeout<F, F::Output> {
+    #[inline]
+    fn new(duration: Option<Duration>, deadline: Option<Instant>, future: F) -> Self {
+        let timed = owned(Timed {
+            future,
+            duration,
+            deadline,
+            alarm: Alarm::default(),
+        });
+        Self { timed }
+    }
+}
+
+impl<F: Future> Future for Timed<F> {
+    type Output = Result<F::Output, DeadlineExceeded>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Some(duration) = this.duration.take() {
+            *this.deadline = clock::after(duration);
+        }
+        match with_deadline(*this.deadline, || this.future.poll(cx)) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => {
+                (this.alarm.poll_at(*this.deadline, cx)).map(|()| Err(DeadlineExceeded))
+            }
+        }
+    }
+}
+
+impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
+    type Output = Result<T, DeadlineExceeded>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.project().timed.poll(cx)
+    }
+}
+
+impl<F, T> fmt::Debug for Timeout<F, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timeout").finish_non_exhaustive()
+    }
+}
