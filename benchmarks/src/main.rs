@@ -9,14 +9,17 @@
 
 mod harness;
 mod jobs;
+mod pool;
 mod run;
+mod scope;
 mod submit;
+mod tally;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    let rows: Vec<_> = [run::rows(), submit::rows()]
+    let rows: Vec<_> = [run::rows(), submit::rows(), scope::rows(), pool::rows()]
         .into_iter()
         .flatten()
         .filter(|row| row.name().contains(&filter))

@@ -49,7 +49,7 @@ async fn spawn<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
 }
 
 /// Starts `batch` tasks, awaits them in order, and repeats.
-async fn sum_in_batches<Task, E>(count: u64, batch: u64, start: impl Fn(u64) -> Task) -> u64
+pub async fn sum_in_batches<Task, E>(count: u64, batch: u64, start: impl Fn(u64) -> Task) -> u64
 where
     Task: Future<Output = Result<u64, E>>,
     E: Debug,
