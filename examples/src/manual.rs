@@ -9,5 +9,8 @@ macro_rules! pages {
 pages! {
     Readme: "README.md",
     Limiter: "docs/limiter.md",
+    Scopes: "docs/scopes.md",
+    Tasks: "docs/tasks.md",
+    Context: "docs/context.md",
     Shutdown: "docs/shutdown.md",
 }

@@ -3,15 +3,26 @@
 use std::cell::Cell;
 use std::error::Error;
 use std::fmt::Debug;
+use std::future::Ready;
+use std::marker::PhantomPinned;
 use std::rc::Rc;
 use std::time::Duration;
 
-use weirgate::{Drained, Limiter, Panic, Permit, Rejected, Stats, Task, TaskError, Totals};
+use weirgate::{
+    AllFailed, Any, Child, DeadlineExceeded, Deferred, Drained, Gather, Limiter, Outcome, Panic,
+    Permit, Pool, Race, Rejected, Scope, Stats, Task, TaskError, TaskGroup, Timeout, Totals, any,
+    context, first_success, race, scope, supervised, timeout, zip,
+};
+
+/// A value that is `Send` and nothing more.
+type OnlySend = (Cell<u8>, PhantomPinned);
 
 fn shareable<T: Send + Sync + Unpin + Debug + 'static>() {}
 fn plain_data<T: Send + Sync + Clone + PartialEq + Debug + 'static>() {}
 fn error<T: Error + Send + Sync + Clone + PartialEq + 'static>() {}
 fn copy<T: Copy>() {}
+fn movable<T: Send + Unpin + Debug + 'static>() {}
+fn send_and_sync<T: Send + Sync>() {}
 fn send(_: impl Future + Send) {}
 
 #[test]
@@ -19,14 +30,32 @@ fn handles_cross_threads() {
     shareable::<Limiter>();
     shareable::<Permit>();
     // A task asks no more of its value than `Send`.
-    shareable::<Task<(Cell<u8>, std::marker::PhantomPinned)>>();
+    shareable::<Task<OnlySend>>();
+    shareable::<TaskGroup>();
+    shareable::<Pool>();
+    shareable::<Deferred<PhantomPinned>>();
+    shareable::<Scope<'static, OnlySend>>();
+    shareable::<Scope<'static, OnlySend, Gather<OnlySend>>>();
+    shareable::<Child<OnlySend>>();
+}
+
+#[test]
+fn named_futures_cross_threads() {
+    shareable::<Any<OnlySend>>();
+    movable::<Race<OnlySend>>();
+    shareable::<context::WithValue<Ready<u8>>>();
+    // It holds a timer, so like Tokio's it must be pinned.
+    send_and_sync::<Timeout<Ready<u8>, u8>>();
 }
 
 #[test]
 fn errors_and_reports_are_plain_values() {
     error::<Rejected>();
     error::<TaskError>();
+    error::<DeadlineExceeded>();
+    error::<AllFailed<Rejected>>();
     copy::<Rejected>();
+    plain_data::<Outcome<u8, Rejected>>();
     plain_data::<Panic>();
     plain_data::<Stats>();
     plain_data::<Totals>();
@@ -44,6 +73,25 @@ async fn every_call_is_send_if_its_work_is() {
     send(limiter.try_acquire().unwrap().revoked());
     send(limiter.submit(async { Cell::new(0) }).cancel());
     send(limiter.shutdown(Duration::ZERO));
+}
+
+#[tokio::test]
+async fn every_owner_is_send_if_its_values_are() {
+    let (group, pool) = (TaskGroup::new(), Pool::blocking(1, 0));
+    let work = || async { Ok::<_, Cell<u8>>(Cell::new(0)) };
+    send(scope(async |s| Ok(s.fork(work()).await)).timeout(Duration::ZERO));
+    send(first_success(async |s| drop(s.fork(work()))));
+    send(supervised(async |s| s.spawn(work()).await));
+    send(timeout(Duration::ZERO, work()));
+    send(context::with_value(7, work()));
+    send(context::cancelled());
+    send(any([group.spawn(work())]));
+    send(race([group.spawn(work())]));
+    send(zip(group.spawn(work()), group.spawn(work())));
+    send(Deferred::lazy(async {}).get());
+    send(pool.run(|| Cell::new(0)));
+    send(pool.shutdown(Duration::ZERO));
+    send(group.shutdown(Duration::ZERO));
 }
 
 #[tokio::test]
