@@ -19,11 +19,26 @@ pub(crate) struct Bounds {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Link(Arc<Mutex<Bounds>>);
+pub(crate) struct Link(Arc<Parent>);
+
+#[derive(Debug)]
+struct Parent {
+    bounds: Mutex<Bounds>,
+}
 
 impl Link {
     pub(crate) fn cut(&self) {
-        *self.0.lock() = Bounds::NONE;
+        *self.0.bounds.lock() = Bounds::NONE;
+    }
+}
+
+impl Drop for Parent {
+    fn drop(&mut self) {
+        // A loop, because the last of a line of tasks may hold the links of all before it.
+        let mut next = self.bounds.get_mut().inherited.take();
+        while let Some(mut parent) = next.and_then(|link| Arc::into_inner(link.0)) {
+            next = parent.bounds.get_mut().inherited.take();
+        }
     }
 }
 
@@ -50,8 +65,8 @@ impl Bounds {
     #[inline]
     pub(super) fn link(&mut self) -> Option<Link> {
         if !self.is_none() {
-            let parent = std::mem::replace(self, Self::NONE);
-            self.inherited = Some(Link(Arc::new(Mutex::new(parent))));
+            let bounds = Mutex::new(std::mem::replace(self, Self::NONE));
+            self.inherited = Some(Link(Arc::new(Parent { bounds })));
         }
         self.inherited.clone()
     }
@@ -82,7 +97,7 @@ impl Bounds {
         f(self);
         let mut next = self.inherited.clone();
         while let Some(link) = next {
-            let parent = link.0.lock();
+            let parent = link.0.bounds.lock();
             f(&parent);
             next = parent.inherited.clone();
         }

@@ -63,6 +63,12 @@ impl Pool {
     /// A pool for computation: one thread for each core, and `queue` more jobs may wait.
     ///
     /// It is a rayon pool of its own, so parallel iterators inside a job stay on its threads.
+    /// Rayon may run their items on top of another job, so read the [`context`](crate::context) and
+    /// the runtime handle before the parallel part, and pass in what it needs.
+    ///
+    /// # Panics
+    ///
+    /// If the system cannot start the threads.
     #[cfg(feature = "rayon")]
     pub fn cpu(queue: usize) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);

@@ -1,7 +1,8 @@
 //! The threads under a pool.
 //!
-//! Both kinds live in the blocking pool of a private Tokio runtime, which starts threads on demand,
-//! retires idle ones, and can join them with a time limit.
+//! Those of a blocking pool belong to a private Tokio runtime, which starts them on demand, retires
+//! idle ones, and can join them with a time limit. Those of a CPU pool are plain threads: parallel
+//! work would otherwise find that runtime, which runs no tasks, as its current one.
 
 use std::time::Duration;
 
@@ -12,10 +13,17 @@ use crate::task::{Drained, OwnedRuntime, Threads};
 
 #[derive(Debug)]
 pub(super) struct PoolThreads {
-    /// Set for a CPU pool, until it stops. Declared first, so that its threads end first.
+    /// Set for a CPU pool, and emptied when it stops.
     #[cfg(feature = "rayon")]
-    rayon: Option<crate::sync::Mutex<Option<std::sync::Arc<rayon_core::ThreadPool>>>>,
+    rayon: Option<crate::sync::Mutex<Option<Rayon>>>,
     runtime: OwnedRuntime,
+}
+
+#[cfg(feature = "rayon")]
+#[derive(Debug)]
+struct Rayon {
+    pool: std::sync::Arc<rayon_core::ThreadPool>,
+    threads: Vec<std::thread::JoinHandle<()>>,
 }
 
 impl PoolThreads {
@@ -34,18 +42,22 @@ impl PoolThreads {
     }
 
     #[cfg(feature = "rayon")]
-    pub(super) fn with_rayon(name: &str, threads: usize) -> Self {
-        let mut this = Self::new(name, threads);
+    pub(super) fn with_rayon(name: &str, count: usize) -> Self {
+        let mut threads = Vec::new();
         let pool = rayon_core::ThreadPoolBuilder::new()
-            .num_threads(threads)
+            .num_threads(count)
             .spawn_handler(|thread| {
-                this.runtime.handle.spawn_blocking(|| thread.run());
+                let named = std::thread::Builder::new().name(name.into());
+                threads.push(named.spawn(|| thread.run())?);
                 Ok(())
             })
             .build()
-            .expect("the spawn handler does not fail");
-        this.rayon = Some(crate::sync::Mutex::new(Some(pool.into())));
-        this
+            .expect("the system cannot start a CPU pool's threads")
+            .into();
+        Self {
+            rayon: Some(crate::sync::Mutex::new(Some(Rayon { pool, threads }))),
+            ..Self::new(name, 1)
+        }
     }
 
     pub(super) async fn stop(
@@ -55,7 +67,14 @@ impl PoolThreads {
         cut: Option<&CancellationToken>,
     ) {
         #[cfg(feature = "rayon")]
-        drop(self.rayon.as_ref().and_then(|pool| pool.lock().take()));
+        if let Some(rayon) = &self.rayon {
+            // Locked until the runtime has the joins, so that a second shutdown cannot stop it first.
+            let mut rayon = rayon.lock();
+            if let Some(Rayon { threads, .. }) = rayon.take() {
+                let join = || threads.into_iter().for_each(|thread| _ = thread.join());
+                self.runtime.handle.spawn_blocking(join);
+            }
+        }
         self.runtime.stop(grace, drained, cut).await;
     }
 }
@@ -63,8 +82,8 @@ impl PoolThreads {
 impl Threads for PoolThreads {
     fn run(&self, worker: Box<dyn FnOnce() + Send>) {
         #[cfg(feature = "rayon")]
-        if let Some(pool) = &self.rayon {
-            let pool = pool.lock().clone();
+        if let Some(rayon) = &self.rayon {
+            let pool = rayon.lock().as_ref().map(|rayon| rayon.pool.clone());
             return pool.map_or((), |pool| pool.spawn(worker));
         }
         self.runtime.handle.spawn_blocking(worker);

@@ -46,6 +46,7 @@ impl<T> Future for Any<T> {
     type Output = (usize, Result<T, TaskError>, Vec<Task<T>>);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        assert!(!self.tasks.is_empty(), "`Any` polled after it ended");
         for (index, task) in self.tasks.iter_mut().enumerate() {
             if let Poll::Ready(outcome) = Pin::new(task).poll(cx) {
                 drop(self.tasks.remove(index));

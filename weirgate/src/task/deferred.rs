@@ -9,8 +9,9 @@ use tokio::sync::Notify;
 use tokio::task::coop;
 
 use super::combine::try_join;
-use super::{Home, Job, Setup, Task, block_on, forbid_in_async, launch};
-use crate::context::Context;
+use super::job::discard;
+use super::{Home, Job, JobRef, Setup, Task, backlog, block_on, forbid_in_async, launch};
+use crate::context::{Context, Hold};
 use crate::error::{Rejected, TaskError};
 use crate::sync::Mutex;
 
@@ -43,21 +44,52 @@ struct Shared<T> {
 
 enum State<T> {
     Lazy(Box<dyn Unstarted<T>>),
-    Running(Task<Outcome<T>>),
+    Running(Task<Unread<T>>),
     Over,
 }
 
 trait Unstarted<T>: Send {
     /// Makes the job. It is launched outside the lock.
-    fn prepare(self: Box<Self>, home: Home) -> (super::JobRef, Task<Outcome<T>>);
+    fn prepare(self: Box<Self>, home: Home) -> (JobRef, Task<Unread<T>>);
+
+    fn discard(self: Box<Self>);
 }
 
 impl<T: Send + 'static, F> Unstarted<T> for (F, Context)
 where
-    F: Future<Output = Outcome<T>> + Send + 'static,
+    F: Future<Output = Unread<T>> + Send + 'static,
 {
-    fn prepare(self: Box<Self>, home: Home) -> (super::JobRef, Task<Outcome<T>>) {
+    fn prepare(self: Box<Self>, home: Home) -> (JobRef, Task<Unread<T>>) {
         Job::create(self.0, Setup::new(home, self.1), None)
+    }
+
+    fn discard(self: Box<Self>) {
+        let (work, mut context) = *self;
+        // The work holds its source, which may be the end of a long chain.
+        backlog::run(move || context.enter(|| drop(work)));
+    }
+}
+
+impl<T> Drop for Shared<T> {
+    fn drop(&mut self) {
+        if let State::Lazy(work) = mem::replace(self.state.get_mut(), State::Over) {
+            work.discard();
+        }
+    }
+}
+
+/// What the work gave. It may be a source's panic, which only this value is left to report.
+struct Unread<T>(Option<Outcome<T>>);
+
+impl<T> Unread<T> {
+    fn read(mut self) -> Outcome<T> {
+        self.0.take().expect("taken only here")
+    }
+}
+
+impl<T> Drop for Unread<T> {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(discard);
     }
 }
 
@@ -134,7 +166,8 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
 
     /// The value of `f` applied to this one. An error passes through.
     ///
-    /// Like every derived value, it keeps its source alive, and is lazy while its source is.
+    /// Like every derived value, it keeps its source alive, and is lazy if its source has yet
+    /// to start.
     pub fn map<U>(&self, f: impl FnOnce(T) -> U + Send + 'static) -> Deferred<U>
     where
         U: Clone + Send + Sync + 'static,
@@ -153,7 +186,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
         self.derive(self.is_lazy(), work)
     }
 
-    /// Both values, or the first error in time. It is lazy while either source is.
+    /// Both values, or the first error in time. It is lazy if either source has yet to start.
     pub fn zip<U>(&self, other: &Deferred<U>) -> Deferred<(T, U)>
     where
         U: Clone + Send + Sync + 'static,
@@ -171,12 +204,13 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
             drop(state);
             return job
                 .into_iter()
-                .for_each(|job| _ = job.abort(crate::context::Hold::current()));
+                .for_each(|job| _ = job.abort(Hold::current()));
         }
         let unstarted = mem::replace(&mut *state, State::Over);
         drop(state);
-        if let State::Lazy(_) = unstarted {
+        if let State::Lazy(work) = unstarted {
             self.settle(Err(Rejected::Closed.into()));
+            work.discard();
         }
     }
 
@@ -184,6 +218,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
         home: Option<Home>,
         work: impl Future<Output = Outcome<T>> + Send + 'static,
     ) -> Self {
+        let work = async { Unread(Some(work.await)) };
         Self(Arc::new(Shared {
             outcome: OnceLock::new(),
             state: Mutex::new(State::Lazy(Box::new((work, Context::background())))),
@@ -240,7 +275,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
         };
         *state = State::Over;
         drop(state);
-        self.settle(outcome.flatten());
+        self.settle(outcome.and_then(Unread::read));
         true
     }
 

@@ -4,16 +4,17 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::runtime::{Handle, Runtime};
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{Drained, SETTLE};
+use crate::clock::{after, until};
 use crate::sync::Mutex;
 
 #[derive(Debug)]
 pub(crate) struct OwnedRuntime {
     pub(crate) handle: Handle,
     runtime: Mutex<Option<Runtime>>,
+    stopped: CancellationToken,
 }
 
 impl OwnedRuntime {
@@ -21,6 +22,7 @@ impl OwnedRuntime {
         Self {
             handle: runtime.handle().clone(),
             runtime: Mutex::new(Some(runtime)),
+            stopped: CancellationToken::new(),
         }
     }
 
@@ -31,22 +33,28 @@ impl OwnedRuntime {
         drained: &Drained,
         cut: Option<&CancellationToken>,
     ) {
+        let limit = grace.saturating_sub(drained.drain_time).max(SETTLE / 2);
         let Some(runtime) = self.runtime.lock().take() else {
+            // Another shutdown is joining them, perhaps with a longer grace.
+            until(after(limit), self.stopped_or(cut)).await;
             return;
         };
-        let limit = grace.saturating_sub(drained.drain_time).max(SETTLE / 2);
-        let (stopped, wait) = oneshot::channel::<()>();
+        let stopped = self.stopped.clone().drop_guard();
         // Joining blocks, and `spawn_blocking` would leave a thread of its own behind.
         let joiner = thread::spawn(move || {
             runtime.shutdown_timeout(limit);
             drop(stopped);
         });
-        let is_joined = match cut {
-            Some(cut) => cut.run_until_cancelled(wait).await.is_some(),
-            None => wait.await.is_err(),
-        };
-        if is_joined {
+        self.stopped_or(cut).await;
+        if self.stopped.is_cancelled() {
             _ = joiner.join();
+        }
+    }
+
+    async fn stopped_or(&self, cut: Option<&CancellationToken>) {
+        match cut {
+            Some(cut) => _ = cut.run_until_cancelled(self.stopped.cancelled()).await,
+            None => self.stopped.cancelled().await,
         }
     }
 }

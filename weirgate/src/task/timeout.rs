@@ -1,11 +1,12 @@
 //! A time limit that the work can see.
 
-use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
+use tokio::task::coop;
 use tokio::time::Instant;
 
 use crate::clock::{self, Alarm};
@@ -47,7 +48,9 @@ pub fn timeout<F: Future>(duration: Duration, future: F) -> Timeout<F, F::Output
 /// [`DeadlineExceeded`] if the deadline came first.
 #[inline]
 pub fn timeout_at<F: Future>(deadline: impl Into<Instant>, future: F) -> Timeout<F, F::Output> {
-    Timeout::new(None, Some(deadline.into()), future)
+    // Tokio's timer would overflow on an instant at the end of the range.
+    let can_come = |deadline: &Instant| deadline.checked_add(Duration::from_secs(1)).is_some();
+    Timeout::new(None, Some(deadline.into()).filter(can_come), future)
 }
 
 pin_project! {
@@ -68,6 +71,7 @@ pin_project! {
         deadline: Option<Instant>,
         #[pin]
         alarm: Alarm,
+        has_yielded: bool,
     }
 }
 
@@ -79,6 +83,7 @@ impl<F: Future> Timeout<F, F::Output> {
             duration,
             deadline,
             alarm: Alarm::default(),
+            has_yielded: false,
         });
         Self { timed }
     }
@@ -93,12 +98,15 @@ impl<F: Future> Future for Timed<F> {
         if let Some(duration) = this.duration.take() {
             *this.deadline = clock::after(duration);
         }
-        match with_deadline(*this.deadline, || this.future.poll(cx)) {
-            Poll::Ready(output) => Poll::Ready(Ok(output)),
-            Poll::Pending => {
-                (this.alarm.poll_at(*this.deadline, cx)).map(|()| Err(DeadlineExceeded))
-            }
+        if let Poll::Ready(output) = with_deadline(*this.deadline, || this.future.poll(cx)) {
+            return Poll::Ready(Ok(output));
         }
+        ready!(this.alarm.poll_at(*this.deadline, cx));
+        // A loop over expired timeouts has to yield, but work that spends every budget has to end.
+        if !mem::replace(this.has_yielded, true) {
+            ready!(coop::poll_proceed(cx)).made_progress();
+        }
+        Poll::Ready(Err(DeadlineExceeded))
     }
 }
 
