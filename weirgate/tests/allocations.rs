@@ -11,7 +11,7 @@ use std::time::Duration;
 use allocation_counter::measure;
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::{LocalSet, yield_now};
-use weirgate::{Limiter, Rejected};
+use weirgate::{Limiter, Rejected, TaskGroup, context, timeout};
 
 /// The counts are per thread, so everything has to run on this one.
 fn runtime() -> Runtime {
@@ -112,4 +112,40 @@ fn jobs_that_have_ended_or_left_the_queue_hold_no_memory() {
     peak_bytes(1_000);
     let (few, many) = (peak_bytes(1_000), peak_bytes(10_000));
     assert!(many <= 2 * few, "{few} bytes grew to {many}");
+}
+
+#[test]
+fn context_that_is_not_used_allocates_nothing() {
+    let allocations = allocations_once_warm(&Limiter::new(8, 64), 1, async |limiter| {
+        assert_eq!(context::get::<u8>(), None);
+        assert!(context::deadline().is_none() && !context::is_cancelled());
+        let work = timeout(Duration::from_secs(3_600), limiter.run(yield_now()));
+        work.await.unwrap().unwrap();
+    });
+    assert_eq!(allocations, 0);
+
+    let limiter = Limiter::new(1, 1_000);
+    let _permit = limiter.try_acquire().unwrap();
+    let runtime = runtime();
+    let _entered = runtime.enter();
+    let jobs = measure(|| (0..1_000).for_each(|_| limiter.submit(async {}).detach()));
+    // One for each job, and a few as the queue grows.
+    assert!(jobs.count_total < 1_050, "{}", jobs.count_total);
+}
+
+#[test]
+fn a_groups_memory_stays_flat_over_many_detached_children() {
+    let (runtime, group) = (runtime(), TaskGroup::new());
+    let peak_bytes = |children| {
+        let work = async {
+            for _ in 0..children {
+                group.spawn(yield_now()).detach();
+                yield_now().await;
+            }
+        };
+        measure(|| runtime.block_on(work)).bytes_max
+    };
+    let (few, many) = (peak_bytes(1_000), peak_bytes(100_000));
+    assert!(many <= 2 * few, "{few} bytes grew to {many}");
+    assert!(group.stats().totals.completed > 100_000);
 }

@@ -3,13 +3,14 @@
 
 use std::fmt::{Debug, Write};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use tokio::runtime::Builder;
 use tokio::sync::oneshot;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
-use weirgate::Limiter;
+use weirgate::{Deferred, Limiter, timeout};
 
 /// The fields of each error event.
 static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -71,6 +72,19 @@ fn a_panic_is_logged_once_if_its_task_is_detached_and_not_if_it_is_awaited() {
 
             let task = limiter.submit(async { panic!("awaited") });
             assert!(task.await.is_err());
+            assert_logged(&[]);
+
+            // The derived value takes the panic over, and drops its closure as it ends.
+            let (ended, end) = oneshot::channel::<()>();
+            let source = Deferred::<()>::new(async { panic!("in a source") });
+            let derived = source.map(|()| drop(ended));
+            end.await.unwrap_err();
+            let unread = async { drop((source, derived)) };
+            timeout(Duration::MAX, unread).await.unwrap();
+            assert_logged(&["in a source"]);
+
+            let source = Deferred::<()>::new(async { panic!("read") });
+            assert!(source.map(|()| ()).get().await.is_err());
             assert_logged(&[]);
         });
     }

@@ -2,11 +2,17 @@
 #![cfg(not(weirgate_loom))]
 
 mod auto_traits;
+mod combine;
+mod context;
+mod deferred;
+mod group;
 mod limiter;
 mod limiter_faults;
 mod limiter_model;
 mod limiter_shutdown;
 mod limiter_waiting;
+mod pool;
 mod shutdown;
 mod support;
 mod task;
+mod timeout;
