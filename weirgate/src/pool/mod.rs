@@ -106,14 +106,9 @@ impl Pool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let runtime = Handle::current();
-        let home = Home::Pool(Box::new((self.threads.clone(), runtime.clone())));
+        let home = Home::Pool(Box::new((self.threads.clone(), Handle::current())));
         let setup = Setup::detachable(home, Context::current()).uninterruptible();
-        let work = async move {
-            let _runtime = runtime.enter();
-            job()
-        };
-        self.jobs.submit_as(work, setup)
+        self.jobs.submit_as(async move { job() }, setup)
     }
 
     /// One consistent snapshot of the pool. `limit` is its number of threads.

@@ -90,6 +90,11 @@ impl Header {
         self.seat.store(seat, Ordering::Relaxed);
     }
 
+    #[inline]
+    pub(super) fn was_seated(&self) -> bool {
+        self.seat() != usize::MAX
+    }
+
     /// The bounds that the job inherited.
     #[inline]
     pub(crate) fn bounds(&self) -> Option<Bounds> {

@@ -44,10 +44,8 @@ impl Home {
     /// Whether a worker of this home can run a job of the other, which has the same keeper.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        match self {
-            Self::Pool(pool) => pool.0.keeps_workers(),
-            _ => self.runtime().map(Handle::id) == other.runtime().map(Handle::id),
-        }
+        self.runtime().map(Handle::id) == other.runtime().map(Handle::id)
+            && !matches!(self, Self::Pool(pool) if !pool.0.keeps_workers())
     }
 
     #[inline]
@@ -63,7 +61,14 @@ impl Home {
     pub(super) fn spawn(&self, worker: Worker) {
         match self {
             Self::Runtime(handle) => drop(handle.spawn(worker)),
-            Self::Pool(pool) => pool.0.run(Box::new(|| block_on(worker))),
+            Self::Pool(pool) => {
+                let runtime = pool.1.clone();
+                // Entered for the whole worker, as dropping a job or its value may spawn too.
+                pool.0.run(Box::new(move || {
+                    let _runtime = runtime.enter();
+                    block_on(worker);
+                }));
+            }
             #[cfg(weirgate_loom)]
             Self::Model => drop(loom::thread::spawn(|| loom::future::block_on(worker))),
         }

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::header::{ENDED, QUIET, STOP, UNWATCHED};
 use super::running::{Running, Shift};
-use super::{Header, Keeper, Setup, Task, backlog};
+use super::{Header, Home, Keeper, Setup, Task, backlog};
 use crate::context::{Context, Hold, Link, Owner};
 use crate::error::{Panic, TaskError};
 use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
@@ -147,6 +147,11 @@ where
             (Some(worker), _) => worker.wake(),
             (None, Some(keeper)) if keeper.withdraw(&self.header) => {
                 self.refuse(TaskError::Aborted)
+            }
+            // It will not run, but other jobs' parallel work may keep its thread from dropping it.
+            (None, _) if matches!(self.header.home, Home::Pool(_)) && self.header.was_seated() => {
+                drop(self.take_cancellers());
+                return false;
             }
             (None, _) => {}
         }

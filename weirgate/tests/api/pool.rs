@@ -275,3 +275,38 @@ fn parallel_work_stays_on_the_cpu_pool_and_finds_no_runtime_that_would_never_run
         assert!(runtime.is_none_or(|runtime| runtime == Handle::current().id()));
     });
 }
+
+#[test]
+fn a_value_that_nobody_reads_is_dropped_with_its_callers_runtime_current() {
+    on_both_runtimes!(async {
+        for pool in pools(0) {
+            let ((release, wait), (tell, told)) = (mpsc::channel::<()>(), oneshot::channel());
+            // As a pooled connection does, to find its way back.
+            let connection =
+                crate::support::on_drop(|| drop(tokio::spawn(async { tell.send(()) })));
+            pool.submit(move || (wait.recv(), connection)).detach();
+            drop(release);
+            assert_eq!(told.await, Ok(()));
+        }
+    });
+}
+
+#[cfg(feature = "rayon")]
+#[test]
+fn a_timeout_does_not_wait_for_a_job_whose_thread_is_busy_with_parallel_work() {
+    on_both_runtimes!(async {
+        let (pool, busy) = (Pool::cpu(0), Gauge::default());
+        let door = Arc::new(std::sync::OnceLock::new());
+        let (entered, shut) = (busy.clone(), door.clone());
+        let hog = move |_: rayon_core::BroadcastContext<'_>| {
+            let _busy = entered.enter();
+            shut.wait();
+        };
+        pool.run(|| rayon_core::spawn_broadcast(hog)).await.unwrap();
+        until(|| busy.now() == pool.stats().limit).await;
+        let late = timeout(ms(1), pool.run(|| panic!("ran"))).await;
+        assert_eq!(late, Err(DeadlineExceeded));
+        door.set(()).unwrap();
+        until(|| pool.stats().totals.aborted == 1).await;
+    });
+}
