@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use tokio::task::coop;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -40,6 +41,7 @@ pub(super) trait Body {
 
     fn is_gone(&self) -> bool;
 
+    /// Drops it, and its output unless that is a failure.
     fn drop_now(&mut self);
 }
 
@@ -123,7 +125,7 @@ impl<'env, E, P> Driver<'env, E, P> {
             } else if self.is_through(body) {
                 self.close();
             } else if alarm.as_mut().poll_at(self.deadline, cx).is_pending() {
-                self.slots.park(cx);
+                self.park(cx);
                 return Poll::Pending;
             } else if is_running {
                 self.timed_out = self.scope.status().stop();
@@ -146,6 +148,16 @@ impl<'env, E, P> Driver<'env, E, P> {
         Verdict {
             timed_out: self.timed_out,
             ..verdict
+        }
+    }
+
+    fn park(&mut self, cx: &mut Context<'_>) {
+        self.slots.park(cx);
+        // An enclosing scope polls this one again at once, so their turns would multiply.
+        if !self.slots.has_fuel()
+            && let Poll::Ready(budget) = coop::poll_proceed(cx)
+        {
+            budget.made_progress();
         }
     }
 

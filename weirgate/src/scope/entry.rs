@@ -1,5 +1,7 @@
 //! The three calls that open a scope, and the future that they return.
 
+#![allow(clippy::type_complexity, reason = "callers never write these types")]
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -10,7 +12,7 @@ use pin_project_lite::pin_project;
 
 use super::driver::{Body, Driver, Options};
 use super::rule::{All, Each, First, Rule};
-use super::{FailFast, Gather, Scope};
+use super::{AllFailed, FailFast, Gather, Outcome, Scope};
 use crate::clock::Alarm;
 use crate::context::Owner;
 use crate::error::nonzero;
@@ -38,7 +40,9 @@ use crate::error::nonzero;
 /// assert_eq!(page, "user 7: 42");
 /// # Ok(()) }
 /// ```
-pub fn scope<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, Result<T, E>, E, FailFast, All>
+pub fn scope<'env, F, Fut, T, E>(
+    body: F,
+) -> Scoped<'env, F, Fut, Result<T, E>, E, FailFast, All, Result<T, E>>
 where
     F: FnOnce(Scope<'env, E>) -> Fut,
     Fut: Future<Output = Result<T, E>>,
@@ -48,7 +52,7 @@ where
 
 /// Gives the value of the first child to succeed, and cancels the rest.
 ///
-/// If all fail, the result is [`AllFailed`](crate::AllFailed), with every error in fork order. A
+/// If all fail, the result is [`AllFailed`], with every error in fork order. A
 /// panic cancels the rest, and then resumes here.
 ///
 /// ```
@@ -60,7 +64,9 @@ where
 /// assert_eq!(answer.await, Ok(42));
 /// # }
 /// ```
-pub fn first_success<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, (), E, Gather<T>, First>
+pub fn first_success<'env, F, Fut, T, E>(
+    body: F,
+) -> Scoped<'env, F, Fut, (), E, Gather<T>, First, Result<T, AllFailed<E>>>
 where
     F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
     Fut: Future<Output = ()>,
@@ -68,7 +74,7 @@ where
     Scoped::new(Some(body), Options::default())
 }
 
-/// Lets every child run to its end, and gives each one's [`Outcome`](crate::Outcome) in fork order.
+/// Lets every child run to its end, and gives each one's [`Outcome`] in fork order.
 ///
 /// A child's error or panic does not touch the others.
 ///
@@ -83,7 +89,9 @@ where
 /// assert_eq!(outcomes.await, [Outcome::Err("no weather today"), Outcome::Ok(42)]);
 /// # }
 /// ```
-pub fn supervised<'env, F, Fut, T, E>(body: F) -> Scoped<'env, F, Fut, (), E, Gather<T>, Each>
+pub fn supervised<'env, F, Fut, T, E>(
+    body: F,
+) -> Scoped<'env, F, Fut, (), E, Gather<T>, Each, Vec<Outcome<T, E>>>
 where
     F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
     Fut: Future<Output = ()>,
@@ -96,7 +104,7 @@ pin_project! {
     ///
     /// Dropping it cancels all of its children, with no grace.
     #[must_use = "a scope does nothing unless awaited"]
-    pub struct Scoped<'env, F, Fut, B, E, P, R> {
+    pub struct Scoped<'env, F, Fut, B, E, P, R, O> {
         open: Option<F>,
         options: Options,
         // Dropped before the driver, so that its drop can still use the handle.
@@ -107,11 +115,19 @@ pin_project! {
         #[pin]
         alarm: Alarm,
         owner: Owner,
+        // `run`, so that `Future` needs no bounds. The compiler cannot prove them when it asks
+        // whether a generic `async fn` that was given this future is `Send`.
+        run: fn(Pin<&mut Scoped<'env, F, Fut, B, E, P, R, O>>, &mut Context<'_>) -> Poll<O>,
         rule: PhantomData<fn() -> R>,
     }
 }
 
-impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
+impl<'env, F, Fut, B, E, P, R, O> Scoped<'env, F, Fut, B, E, P, R, O>
+where
+    F: FnOnce(Scope<'env, E, P>) -> Fut,
+    Fut: Future<Output = B>,
+    R: Rule<B, P, E, Output = O>,
+{
     #[inline]
     fn new(open: Option<F>, options: Options) -> Self {
         Self {
@@ -122,6 +138,7 @@ impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
             output: None,
             alarm: Alarm::default(),
             owner: Owner::default(),
+            run: Self::run,
             rule: PhantomData,
         }
     }
@@ -129,7 +146,8 @@ impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
     /// Runs at most `limit` children at once. The rest wait unstarted, in fork order.
     ///
     /// A child gives up its slot while it awaits a sibling's [`Child`](crate::Child) or
-    /// [`ready`](Scope::ready), and queues for one again before it goes on.
+    /// [`ready`](Scope::ready), and queues for one again before it goes on. The wait for a
+    /// `Child` lasts from its first poll until it is ready or dropped.
     ///
     /// # Panics
     ///
@@ -146,9 +164,12 @@ impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
     ///
     /// The result is wrapped in `Result<_, DeadlineExceeded>`. A [`supervised`] scope keeps its
     /// `Vec` instead, with the unfinished children as `Cancelled`.
-    pub fn timeout(mut self, duration: Duration) -> Scoped<'env, F, Fut, B, E, P, R::Timed>
+    pub fn timeout<Timed>(
+        mut self,
+        duration: Duration,
+    ) -> Scoped<'env, F, Fut, B, E, P, R::Timed, Timed>
     where
-        R: Rule<B, P, E>,
+        R::Timed: Rule<B, P, E, Output = Timed>,
     {
         self.options.timeout = Some(duration);
         Scoped::new(self.open, self.options)
@@ -162,18 +183,16 @@ impl<'env, F, Fut, B, E, P, R> Scoped<'env, F, Fut, B, E, P, R> {
         self.options.grace = Some(duration);
         self
     }
-}
 
-impl<'env, F, Fut, B, E, P, R> Future for Scoped<'env, F, Fut, B, E, P, R>
-where
-    F: FnOnce(Scope<'env, E, P>) -> Fut,
-    Fut: Future<Output = B>,
-    R: Rule<B, P, E>,
-{
-    type Output = R::Output;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R::Output> {
+    fn run(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
+        // Only opening costs budget here. If every poll did, scopes nested deeper than a task has
+        // budget would never reach the innermost.
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        if self.open.is_some() {
+            budget.made_progress();
+        }
+        drop(budget);
+
         let this = self.project();
         let open = this.open.take().map(|open| {
             let handle = this
@@ -189,7 +208,6 @@ where
             output: this.output,
             is_failure: R::is_failure,
         };
-        budget.made_progress();
         ready!(this.owner.enter(|| driver.poll(&mut body, this.alarm, cx)));
         ready!(this.owner.poll_settled(cx));
 
@@ -199,6 +217,15 @@ where
             Some(panic) => panic.resume(),
             None => Poll::Ready(R::conclude(body.output.take(), verdict)),
         }
+    }
+}
+
+impl<F, Fut, B, E, P, R, O> Future for Scoped<'_, F, Fut, B, E, P, R, O> {
+    type Output = O;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
+        (self.run)(self, cx)
     }
 }
 
@@ -233,11 +260,13 @@ where
     }
 
     fn drop_now(&mut self) {
+        // A value is of no use now, and may own work that the scope has to wait for.
+        let _value = self.output.take_if(|output| !(self.is_failure)(output));
         self.future.set(None);
     }
 }
 
-impl<F, Fut, B, E, P, R> fmt::Debug for Scoped<'_, F, Fut, B, E, P, R> {
+impl<F, Fut, B, E, P, R, O> fmt::Debug for Scoped<'_, F, Fut, B, E, P, R, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Scoped").field(&self.options).finish()
     }

@@ -72,9 +72,11 @@ impl<'env, E, P> Scope<'env, E, P> {
         // The member carries the context, and its wait for a slot has no deadline.
         let setup = Setup::new(Home::current(), Context::NONE);
         let status = self.status();
+        // Made before the child is counted, so that whoever stops the scope finds it to close.
+        let limiter = status.limiter();
         assert!(status.add_spawned(), "{USED_AFTER_END}");
         let (member, post) = Member::new(future, &self.0.judge, Kind::Spawned);
-        let task = (!status.is_stopping()).then(|| status.limiter().submit_as(member, setup));
+        let task = (!status.is_stopping()).then(|| limiter.submit_as(member, setup));
         Child::new(post, status.id(), task)
     }
 
@@ -108,11 +110,19 @@ impl<'env, E, P> Scope<'env, E, P> {
                 yield_once().await;
             }
         } else if let Some(_waiting) = waiting(status.id()) {
-            // The child goes to the back of the queue before it is polled again.
-            yield_once().await;
+            // The child goes to the back of the queue before it is polled again. The wake has to be
+            // deferred: a scope inside the child would answer it before the child had slept.
+            tokio::task::yield_now().await;
         } else {
             let mut turn = status.limiter().take_turn();
-            poll_fn(|cx| turn.poll(cx)).await;
+            poll_fn(|cx| match turn.poll(cx) {
+                // A scope that is decided may never give the turn, so its end ends the wait too.
+                Poll::Pending if status.is_decided() && !status.adopt_orphan(cx.waker()) => {
+                    Poll::Ready(())
+                }
+                polled => polled,
+            })
+            .await;
             assert!(!status.has_ended(), "{USED_AFTER_END}");
         }
         tokio::task::coop::consume_budget().await;

@@ -166,7 +166,9 @@ impl<F, P, E, V> Parts<'_, F, P, E, V> {
 
     #[cold]
     fn abandon(&mut self) {
-        let is_lost = !self.post.is_cancelled() && !self.judge.status.is_stopping();
+        let is_wanted = !self.post.is_cancelled() && !self.judge.status.is_stopping();
+        // A fork that is still wanted came too late, and its caller is told so.
+        let is_lost = is_wanted && *self.kind == Kind::Spawned;
         if is_lost && self.judge.ends != Ends::Never {
             let cause = "a scope's child was dropped because its runtime shut down";
             self.judge.report_panic(Panic::new(Box::new(cause)));

@@ -26,7 +26,7 @@ pub(super) struct Status {
     pub(super) is_limited: bool,
     /// Made at the first spawn, unless there is a limit.
     limiter: OnceLock<Limiter>,
-    /// Those who await a child that will never have a value.
+    /// Those who await a child's value or a turn that will never come.
     orphans: Mutex<Vec<Waker>>,
 }
 
@@ -58,6 +58,12 @@ impl Status {
     #[inline]
     pub(super) fn is_stopping(&self) -> bool {
         self.state.load(Ordering::Acquire) & STOPPING != 0
+    }
+
+    /// Whether the scope is stopping or has ended.
+    #[inline]
+    pub(super) fn is_decided(&self) -> bool {
+        self.state.load(Ordering::Acquire) & (STOPPING | ENDED) != 0
     }
 
     #[inline]
@@ -170,7 +176,14 @@ impl<P, E> Judge<P, E> {
     pub(super) fn report(&self, child: usize, outcome: Outcome<P, E>) {
         match (self.ends, outcome) {
             (Ends::Never, outcome) | (Ends::OnValue, outcome @ Outcome::Err(_)) => {
-                let _earlier = mem::replace(&mut self.verdict.lock().outcomes[child], outcome);
+                // The places are gone if the scope has ended while a late child was being dropped.
+                let unrecorded = match self.verdict.lock().outcomes.get_mut(child) {
+                    Some(place) => mem::replace(place, outcome),
+                    None => outcome,
+                };
+                if let Outcome::Panicked(panic) = unrecorded {
+                    panic.log();
+                }
             }
             (_, Outcome::Panicked(panic)) => self.report_panic(panic),
             (_, outcome) if self.status.stop() => {
