@@ -9,6 +9,8 @@
 
 mod limiter;
 mod lobby;
+mod owner;
+mod slots;
 mod workers;
 
 use std::pin::Pin;
