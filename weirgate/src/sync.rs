@@ -11,6 +11,9 @@ use std::sync as imp;
 pub(crate) use imp::MutexGuard;
 pub(crate) use imp::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Ordering};
 
+/// A cache line of padding. Unlike an alignment, it does not slow allocation down.
+pub(crate) type Gap = [u64; 8];
+
 /// A mutex without poisoning: no user code runs under our locks.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(imp::Mutex<T>);

@@ -149,3 +149,33 @@ fn a_groups_memory_stays_flat_over_many_detached_children() {
     assert!(many <= 2 * few, "{few} bytes grew to {many}");
     assert!(group.stats().totals.completed > 100_000);
 }
+
+#[test]
+fn a_body_that_starts_children_without_end_stays_in_flat_memory() {
+    let runtime = runtime();
+    for (limit, spawns) in [(None, false), (Some(16), false), (Some(16), true)] {
+        let peak_bytes = |children| {
+            let mut work = weirgate::scope(async |s| {
+                for _ in 0..children {
+                    s.ready().await;
+                    let child = async {
+                        yield_now().await;
+                        Ok::<_, ()>(())
+                    };
+                    drop(if spawns {
+                        s.spawn(child)
+                    } else {
+                        s.fork(child)
+                    });
+                }
+                Ok(())
+            });
+            if let Some(limit) = limit {
+                work = work.limit(limit);
+            }
+            measure(|| runtime.block_on(work).unwrap()).bytes_max
+        };
+        let (few, many) = (peak_bytes(10_000), peak_bytes(100_000));
+        assert!(many <= 2 * few, "{few} bytes grew to {many}");
+    }
+}

@@ -14,7 +14,7 @@ use super::queue::Ticket;
 use crate::clock;
 use crate::context::Bounds;
 use crate::error::Rejected;
-use crate::sync::{AtomicU8, AtomicU64, Mutex, Ordering};
+use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, Ordering};
 
 /// How an open gate stood after the last edit.
 #[derive(Clone, Copy)]
@@ -37,9 +37,10 @@ pub(super) enum Editor {
     Other,
 }
 
-// The alignment keeps the `Arc`'s counts off the cache lines that pass between cores.
-#[repr(C, align(128))]
+#[repr(C)]
 pub(super) struct Gate {
+    /// Keeps the `Arc`'s counts off the cache lines that pass between cores.
+    _gap: Gap,
     pub(super) loan: Loan,
     /// A waiter whose ticket is below this has been granted its slot, and needs no lock to see so.
     granted_below: AtomicU64,
@@ -58,6 +59,7 @@ pub(super) struct Gate {
 impl Gate {
     pub(super) fn new(ledger: Ledger, name: Option<String>, max_wait: Option<Duration>) -> Self {
         let gate = Self {
+            _gap: Gap::default(),
             loan: Loan::new(),
             granted_below: AtomicU64::new(0),
             pressure: AtomicU8::new(Pressure::Unknown as u8),

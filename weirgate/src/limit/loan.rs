@@ -54,6 +54,11 @@ impl Loan {
         self.update(|word| (FREE.of(word) > 0).then(|| word - 1))
     }
 
+    #[inline]
+    pub(super) fn has_free(&self) -> bool {
+        FREE.of(self.0.load(Ordering::Relaxed)) > 0
+    }
+
     /// False if the ledger has to take the slot back itself.
     #[inline]
     pub(super) fn give_back(&self, ending: Ending) -> bool {

@@ -7,18 +7,19 @@
 
 use super::ledger::Ledger;
 use super::queue::{Party, Ticket, Waiter};
-use crate::sync::{AtomicBool, Mutex, Ordering};
+use crate::sync::{AtomicBool, Gap, Mutex, Ordering};
 use crate::task::JobRef;
 
 /// Bounds the work of closing the lobby.
 const MOST_PLACES: usize = 1024;
 
 #[derive(Default)]
-#[repr(align(128))]
+#[repr(C)]
 pub(super) struct Lobby {
     /// Spares submitters the lock while the lobby is closed.
     is_open: AtomicBool,
     room: Mutex<Room>,
+    _gap: Gap,
 }
 
 #[derive(Default)]

@@ -28,6 +28,12 @@ impl Limiter {
         Turn(claim)
     }
 
+    /// True if a slot is known to be free. One may be even if not.
+    #[inline]
+    pub(crate) fn has_free_slot(&self) -> bool {
+        self.gate.loan.has_free()
+    }
+
     /// Lets another use the slot of work that is only waiting.
     pub(crate) fn lend_slot(&self) {
         self.gate.edit(|ledger, _| ledger.limit += 1);

@@ -1,73 +1,22 @@
 //! The handle to one child's value.
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
+use std::{fmt, mem};
 
+use super::fork::{Delivery, Post};
 use super::seat::{Waiting, waiting};
 use super::status::Status;
-use crate::sync::{AtomicBool, Mutex, Ordering, register, wake};
 use crate::task::Task;
 
-/// What a child and its handle share.
-pub(super) struct Post<T> {
-    is_cancelled: AtomicBool,
-    state: Mutex<PostState<T>>,
-}
-
-struct PostState<T> {
-    delivery: Option<Delivery<T>>,
-    reader: Option<Waker>,
-    /// Wakes a fork, so that it sees that it is cancelled.
-    runner: Option<Waker>,
-}
-
-pub(super) enum Delivery<T> {
-    Value(T),
+pub(super) enum Source<T> {
+    Forked(Arc<Post<T>>),
+    /// The task, its scope, and what to give if the task has no value.
+    Spawned(Task<Option<T>>, Arc<Status>, fn() -> Option<T>),
     /// There is no value, so the scope is stopping.
     Nothing(Arc<Status>),
-}
-
-impl<T> Post<T> {
-    #[inline]
-    pub(super) fn new() -> Arc<Self> {
-        Arc::new(Self {
-            is_cancelled: AtomicBool::new(false),
-            state: Mutex::new(PostState {
-                delivery: None,
-                reader: None,
-                runner: None,
-            }),
-        })
-    }
-
-    #[inline]
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.is_cancelled.load(Ordering::Acquire)
-    }
-
-    /// Has a cancel wake `runner`. Ask `is_cancelled` afterwards.
-    #[inline]
-    pub(super) fn set_runner(self: &Arc<Self>, runner: &Waker) {
-        if Arc::strong_count(self) > 1 || cfg!(weirgate_loom) {
-            self.state.lock().runner = Some(runner.clone());
-        } else {
-            // Pairs with the drop of the handle, which may have cancelled first.
-            std::sync::atomic::fence(Ordering::Acquire);
-        }
-    }
-
-    #[inline]
-    pub(super) fn deliver(self: &Arc<Self>, delivery: Delivery<T>) {
-        if Arc::strong_count(self) > 1 {
-            let mut state = self.state.lock();
-            state.delivery = Some(delivery);
-            let reader = state.reader.take();
-            drop(state);
-            wake(reader);
-        }
-    }
+    Spent,
 }
 
 /// A child of a scope. Await it for the child's value.
@@ -80,58 +29,63 @@ impl<T> Post<T> {
 ///
 /// If it is carried out of a scope that failed, and awaited there.
 pub struct Child<T> {
-    post: Arc<Post<T>>,
+    source: Source<T>,
     scope: usize,
-    task: Option<Task<()>>,
     waiting: Option<Waiting>,
 }
 
 impl<T> Child<T> {
     #[inline]
-    pub(super) fn new(post: Arc<Post<T>>, scope: usize, task: Option<Task<()>>) -> Self {
+    pub(super) fn new(source: Source<T>, status: &Status) -> Self {
         Self {
-            post,
-            scope,
-            task,
+            source,
+            scope: status.id(),
             waiting: None,
         }
     }
 
     /// Stops the child, unless it has ended. The scope goes on without it.
     pub fn cancel(mut self) {
-        self.post.is_cancelled.store(true, Ordering::Release);
-        let runner = self.post.state.lock().runner.take();
-        wake(runner);
-        self.task = None;
+        if let Source::Forked(post) = mem::replace(&mut self.source, Source::Spent) {
+            post.cancel();
+        }
+    }
+
+    #[inline]
+    fn poll_delivery(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<T>> {
+        match &mut self.source {
+            Source::Forked(post) => post.poll(cx),
+            Source::Spawned(task, status, fallback) => Pin::new(task).poll(cx).map(|outcome| {
+                let value = outcome.unwrap_or(None).or_else(*fallback);
+                value.ok_or_else(|| status.clone())
+            }),
+            Source::Nothing(status) => Poll::Ready(Err(status.clone())),
+            Source::Spent => panic!("`Child` polled after it ended"),
+        }
     }
 }
 
 impl<T> Future for Child<T> {
     type Output = T;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        let mut state = self.post.state.lock();
-        match state.delivery.take() {
-            Some(Delivery::Value(value)) => {
-                drop(state);
-                self.waiting = None;
+        match self.poll_delivery(cx) {
+            Poll::Ready(Ok(value)) => {
+                (self.source, self.waiting) = (Source::Spent, None);
                 return Poll::Ready(value);
             }
-            Some(Delivery::Nothing(status)) => {
-                state.delivery = Some(Delivery::Nothing(status.clone()));
-                drop(state);
+            Poll::Ready(Err(status)) => {
                 let is_live = status.adopt_orphan(cx.waker());
                 assert!(
                     is_live,
                     "this `Child` has no value: its scope ended before it did"
                 );
+                self.source = Source::Nothing(status);
             }
-            None => {
-                let _stale = register(&mut state.reader, cx.waker());
-                drop(state);
-            }
+            Poll::Pending => {}
         }
-        self.waiting = waiting(self.scope);
+        self.waiting = waiting(self.scope, Some(cx.waker()));
         Poll::Pending
     }
 }
@@ -139,7 +93,7 @@ impl<T> Future for Child<T> {
 impl<T> Drop for Child<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(task) = self.task.take() {
+        if let Source::Spawned(task, ..) = mem::replace(&mut self.source, Source::Spent) {
             task.detach();
         }
     }

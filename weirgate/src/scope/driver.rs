@@ -10,13 +10,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::task::coop;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Scope;
-use super::handle::{Fork, Shared};
-use super::status::{Ends, Judge, Status, Verdict};
+use super::fork::Fork;
+use super::handle::Shared;
+use super::judge::{Ends, Judge, Verdict};
+use super::spawn::Batches;
+use super::status::Status;
 use crate::clock::{self, Alarm};
 use crate::context::Bounds;
 use crate::slots::Slots;
@@ -57,9 +59,9 @@ enum Phase {
 
 pub(super) struct Driver<'env, E, P> {
     scope: Scope<'env, E, P>,
-    slots: Slots<Option<Fork<'env>>>,
+    slots: Slots<Option<Fork<'env, P, E>>>,
     /// Forks taken from the inbox and not yet polled.
-    arrivals: VecDeque<Fork<'env>>,
+    arrivals: VecDeque<Fork<'env, P, E>>,
     /// The body's, if they differ from its caller's.
     bounds: Option<Bounds>,
     grace: Option<(Duration, CancellationToken)>,
@@ -71,7 +73,7 @@ pub(super) struct Driver<'env, E, P> {
 
 impl<'env, E, P> Driver<'env, E, P> {
     pub(super) fn new(options: Options, ends: Ends) -> Self {
-        let mut slots = Slots::new();
+        let mut slots = Slots::with_capacity(RESERVED + 6);
         (0..RESERVED).for_each(|_| _ = slots.claim(|| None));
         slots.mark(BODY);
 
@@ -91,9 +93,12 @@ impl<'env, E, P> Driver<'env, E, P> {
             ends,
             verdict: Mutex::default(),
         });
-        let inbox = Mutex::default();
         Self {
-            scope: Scope(Arc::new(Shared { judge, inbox })),
+            scope: Scope(Arc::new(Shared {
+                judge,
+                inbox: Mutex::default(),
+                batches: Mutex::new(Batches::new()),
+            })),
             slots,
             arrivals: VecDeque::new(),
             bounds,
@@ -125,7 +130,7 @@ impl<'env, E, P> Driver<'env, E, P> {
             } else if self.is_through(body) {
                 self.close();
             } else if alarm.as_mut().poll_at(self.deadline, cx).is_pending() {
-                self.park(cx);
+                self.slots.park(cx);
                 return Poll::Pending;
             } else if is_running {
                 self.timed_out = self.scope.status().stop();
@@ -148,16 +153,6 @@ impl<'env, E, P> Driver<'env, E, P> {
         Verdict {
             timed_out: self.timed_out,
             ..verdict
-        }
-    }
-
-    fn park(&mut self, cx: &mut Context<'_>) {
-        self.slots.park(cx);
-        // An enclosing scope polls this one again at once, so their turns would multiply.
-        if !self.slots.has_fuel()
-            && let Poll::Ready(budget) = coop::poll_proceed(cx)
-        {
-            budget.made_progress();
         }
     }
 
@@ -204,16 +199,25 @@ impl<'env, E, P> Driver<'env, E, P> {
 
     #[inline]
     fn poll_fork(&mut self, slot: usize) {
+        let judge = &*self.scope.0.judge;
         let polled = self.slots.poll(slot, |fork, cx| match fork {
             Some(fork) => {
-                (self.scope.0.judge.guard(|| fork.as_mut().poll(cx))).unwrap_or(Poll::Ready(()))
+                (judge.guard(|| fork.as_mut().poll(judge, cx))).unwrap_or(Poll::Ready(()))
             }
             None => Poll::Pending,
         });
         if polled.is_ready() {
-            let fork = self.slots.entry(slot).take();
-            self.scope.0.judge.guard(|| drop(fork));
+            self.slots
+                .entry(slot)
+                .take()
+                .into_iter()
+                .for_each(|fork| discard(fork, judge));
             self.slots.vacate(slot);
+        } else if !self.slots.is_due(slot)
+            && let (Some(fork), waker) = self.slots.entry_and_waker(slot)
+            && !fork.as_mut().sleep(waker)
+        {
+            self.slots.mark(slot);
         }
     }
 
@@ -247,13 +251,13 @@ impl<'env, E, P> Driver<'env, E, P> {
 
     /// Cancels all that is left.
     fn close(&mut self) {
-        let Shared { judge, inbox } = &*self.scope.0;
+        let Shared { judge, inbox, .. } = &*self.scope.0;
         judge.status.abort_spawned();
         if judge.status.is_stopping() {
             let unpolled = mem::take(&mut *inbox.lock());
             let polled = self.slots.entries().iter_mut().filter_map(Option::take);
             for fork in polled.chain(self.arrivals.drain(..)).chain(unpolled) {
-                judge.guard(|| drop(fork));
+                discard(fork, judge);
             }
         }
         self.deadline = None;
@@ -262,6 +266,11 @@ impl<'env, E, P> Driver<'env, E, P> {
             false => Phase::Over,
         };
     }
+}
+
+#[inline]
+fn discard<P, E>(mut fork: Fork<'_, P, E>, judge: &Judge<P, E>) {
+    judge.guard(move || fork.as_mut().abandon(judge));
 }
 
 impl<E, P> Drop for Driver<'_, E, P> {

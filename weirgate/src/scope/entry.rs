@@ -20,7 +20,8 @@ use crate::error::nonzero;
 /// Runs `body` and the children that it starts, until all succeed or one fails.
 ///
 /// The first error, the body's or a child's, cancels the rest and is the result. Nothing starts
-/// after it. A panic does the same, and then resumes here.
+/// after it. A panic does the same, and then resumes here. If nothing else names the error type, end
+/// the body with `Ok::<_, MyError>(value)`.
 ///
 /// ```
 /// use weirgate::scope;
@@ -146,8 +147,8 @@ where
     /// Runs at most `limit` children at once. The rest wait unstarted, in fork order.
     ///
     /// A child gives up its slot while it awaits a sibling's [`Child`](crate::Child) or
-    /// [`ready`](Scope::ready), and queues for one again before it goes on. The wait for a
-    /// `Child` lasts from its first poll until it is ready or dropped.
+    /// [`ready`](Scope::ready), and queues for one again before it goes on. So it cannot give up on
+    /// siblings that hold every slot and never end: put the timeout inside them.
     ///
     /// # Panics
     ///

@@ -6,12 +6,14 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use futures_core::future::BoxFuture;
-
-use super::member::{Kind, Member};
+use super::child::Source;
+use super::fork::{Fork, Forked};
+use super::judge::Judge;
+use super::member::Member;
 use super::rule::Policy;
-use super::seat::waiting;
-use super::status::{Judge, Status};
+use super::seat::{Seat, waiting};
+use super::spawn::{Batches, Spawned};
+use super::status::Status;
 use super::{Child, FailFast};
 use crate::context::Context;
 use crate::sync::Mutex;
@@ -20,8 +22,6 @@ use crate::task::{Home, Setup};
 /// `ready` holds a caller back while this many forks have yet to be polled.
 const MOST_UNPOLLED: usize = 64;
 const USED_AFTER_END: &str = "this `Scope` handle was used after its scope had ended";
-
-pub(super) type Fork<'env> = BoxFuture<'env, ()>;
 
 /// Starts the children of a scope. A child can start more through a clone.
 ///
@@ -35,7 +35,8 @@ pub struct Scope<'env, E, P = FailFast>(pub(super) Arc<Shared<'env, E, P>>);
 pub(super) struct Shared<'env, E, P> {
     pub(super) judge: Arc<Judge<P, E>>,
     /// Forks that the driver has yet to take.
-    pub(super) inbox: Mutex<VecDeque<Fork<'env>>>,
+    pub(super) inbox: Mutex<VecDeque<Fork<'env, P, E>>>,
+    pub(super) batches: Mutex<Batches<P, E>>,
 }
 
 impl<'env, E, P> Scope<'env, E, P> {
@@ -51,10 +52,11 @@ impl<'env, E, P> Scope<'env, E, P> {
         E: Send + 'env,
         P: Policy<T, Value: Send + 'env> + Send + 'env,
     {
-        assert!(!self.status().has_ended(), "{USED_AFTER_END}");
-        let (member, post) = Member::new(future, &self.0.judge, Kind::Forked);
-        self.send(Box::pin(member));
-        Child::new(post, self.status().id(), None)
+        let status = self.status();
+        assert!(!status.has_ended(), "{USED_AFTER_END}");
+        let (fork, post) = Forked::new(Member::new(future, &self.0.judge, Seat::for_fork(status)));
+        self.send(Box::pin(fork));
+        Child::new(Source::Forked(post), status)
     }
 
     /// Starts a child that runs in parallel, on the current runtime.
@@ -74,10 +76,16 @@ impl<'env, E, P> Scope<'env, E, P> {
         let status = self.status();
         // Made before the child is counted, so that whoever stops the scope finds it to close.
         let limiter = status.limiter();
-        assert!(status.add_spawned(), "{USED_AFTER_END}");
-        let (member, post) = Member::new(future, &self.0.judge, Kind::Spawned);
-        let task = (!status.is_stopping()).then(|| limiter.submit_as(member, setup));
-        Child::new(post, status.id(), task)
+        let batch = self
+            .0
+            .batches
+            .lock()
+            .join(&self.0.judge)
+            .expect(USED_AFTER_END);
+        let member = Member::new(future, &self.0.judge, Seat::default());
+        let task = limiter.submit_as(Spawned { member, batch }, setup);
+        let source = Source::Spawned(task, self.0.judge.status.clone(), P::fallback);
+        Child::new(source, status)
     }
 
     /// Waits until the children started so far have had their turn under the scope's
@@ -109,11 +117,11 @@ impl<'env, E, P> Scope<'env, E, P> {
             while self.0.inbox.lock().len() >= MOST_UNPOLLED {
                 yield_once().await;
             }
-        } else if let Some(_waiting) = waiting(status.id()) {
+        } else if let Some(_waiting) = waiting(status.id(), None) {
             // The child goes to the back of the queue before it is polled again. The wake has to be
             // deferred: a scope inside the child would answer it before the child had slept.
             tokio::task::yield_now().await;
-        } else {
+        } else if !status.limiter().has_free_slot() {
             let mut turn = status.limiter().take_turn();
             poll_fn(|cx| match turn.poll(cx) {
                 // A scope that is decided may never give the turn, so its end ends the wait too.
@@ -133,12 +141,13 @@ impl<'env, E, P> Scope<'env, E, P> {
     }
 
     #[track_caller]
-    fn send(&self, fork: Fork<'env>) {
+    fn send(&self, mut fork: Fork<'env, P, E>) {
         let status = self.status();
         // The driver ends the scope under this lock, and empties the inbox after it stops.
         let mut inbox = self.0.inbox.lock();
         if status.is_stopping() || status.has_ended() {
             drop(inbox);
+            fork.as_mut().abandon(&self.0.judge);
             assert!(status.is_stopping(), "{USED_AFTER_END}");
             return;
         }

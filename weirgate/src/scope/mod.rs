@@ -14,11 +14,14 @@
 mod child;
 mod driver;
 mod entry;
+mod fork;
 mod handle;
+mod judge;
 mod member;
 mod outcome;
 pub mod rule;
 mod seat;
+mod spawn;
 mod status;
 
 pub use child::Child;

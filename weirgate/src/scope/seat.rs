@@ -1,87 +1,143 @@
 //! A child's slot in a limited scope, which it gives up while it waits for its siblings.
 //!
-//! A future that waits for the scope takes a [`Waiting`] from the child that is polling it. A child
-//! that goes to sleep with one out lends its slot, and queues for it again before its next poll.
+//! A future that waits for the scope leaves a [`Waiting`] with the child that polls it. That alone
+//! proves little: the child may have stopped polling the future and kept it, as after
+//! `timeout(d, &mut sibling)`. So the seat wakes the future, and lends the slot only if that poll
+//! leaves a `Waiting` again. The child queues for its slot before it is polled next.
 
 use std::cell::RefCell;
-use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::mem;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker, ready};
 
-use crate::limit::{Limiter, Turn};
+use super::status::Status;
+use crate::limit::Turn;
 use crate::sync::per_thread;
 
-/// Marks a child as waiting for its scope, for as long as it is kept.
-pub(super) type Waiting = Arc<()>;
+/// The waker of a future that waits for its scope. `None` if the wait needs no proof.
+pub(super) type Waiting = Arc<Option<Waker>>;
+
+type Waits = Vec<Weak<Option<Waker>>>;
 
 per_thread! {
     /// The children of limited scopes that are being polled, outermost first, by scope.
-    static POLLED: RefCell<Vec<(usize, Option<Waiting>)>> = RefCell::new(Vec::new());
+    static POLLED: RefCell<Vec<(usize, Waits)>> = RefCell::new(Vec::new());
 }
 
 /// `None` unless a child of this scope is being polled, and the scope has a limit.
-pub(super) fn waiting(scope: usize) -> Option<Waiting> {
+pub(super) fn waiting(scope: usize, waker: Option<&Waker>) -> Option<Waiting> {
     POLLED.with(|polled| {
         let mut polled = polled.borrow_mut();
-        let (_, mark) = polled.iter_mut().rfind(|(id, _)| *id == scope)?;
-        Some(mark.get_or_insert_default().clone())
+        let (_, waits) = polled.iter_mut().rfind(|(id, _)| *id == scope)?;
+        let waiting = Arc::new(waker.cloned());
+        waits.push(Arc::downgrade(&waiting));
+        Some(waiting)
     })
 }
 
+/// Unallocated for a child that has no turn of its own and has never waited.
 #[derive(Default)]
-pub(super) struct Seat {
+pub(super) struct Seat(Option<Box<Turns>>);
+
+#[derive(Default)]
+struct Turns {
     /// A fork's slot. A spawned child's belongs to its job.
     own: Option<Turn>,
     is_lent: bool,
     returning: Option<Turn>,
-    mark: Option<Waiting>,
+    /// Waits that may still go on, newest last.
+    waits: Waits,
+    is_asking: bool,
 }
 
 impl Seat {
-    pub(super) fn queued(limiter: &Limiter) -> Self {
-        Self {
-            own: Some(limiter.take_turn()),
-            ..Self::default()
-        }
+    #[inline]
+    pub(super) fn for_fork(status: &Status) -> Self {
+        Self(status.is_limited.then(|| {
+            Box::new(Turns {
+                own: Some(status.limiter().take_turn()),
+                ..Turns::default()
+            })
+        }))
     }
 
     /// Ready when the child may be polled.
-    pub(super) fn poll_seated(&mut self, limiter: &Limiter, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some(own) = &mut self.own {
-            ready!(own.poll(cx));
-        }
-        if self.is_lent {
-            ready!((self.returning.get_or_insert_with(|| limiter.take_turn())).poll(cx));
-            self.recall(limiter);
-        }
-        Poll::Ready(())
+    #[inline]
+    pub(super) fn poll_seated(&mut self, status: &Status, cx: &mut Context<'_>) -> Poll<()> {
+        (self.0.as_mut()).map_or(Poll::Ready(()), |turns| turns.poll(status, cx))
     }
 
     /// Runs the child's poll, which must not unwind.
+    #[inline]
     pub(super) fn poll_child<R>(
         &mut self,
-        scope: usize,
-        limiter: &Limiter,
+        status: &Status,
+        child: &Waker,
         poll: impl FnOnce() -> Poll<R>,
     ) -> Poll<R> {
-        POLLED.with(|polled| polled.borrow_mut().push((scope, self.mark.take())));
+        if status.is_limited {
+            POLLED.with(|polled| polled.borrow_mut().push((status.id(), Vec::new())));
+        }
         let polled = poll();
-        self.mark = POLLED.with(|polled| polled.borrow_mut().pop().and_then(|(_, mark)| mark));
-        if polled.is_pending()
-            && self
-                .mark
-                .as_ref()
-                .is_some_and(|mark| Arc::strong_count(mark) > 1)
+        if status.is_limited
+            && let Some((_, waits)) = POLLED.with(|polled| polled.borrow_mut().pop())
+            && polled.is_pending()
+            && (self.0.is_some() || !waits.is_empty())
         {
-            self.is_lent = true;
-            limiter.lend_slot();
+            self.0
+                .get_or_insert_default()
+                .lend_if_waiting(waits, status, child);
         }
         polled
     }
 
+    #[inline]
+    pub(super) fn leave(&mut self, status: &Status) {
+        if let Some(mut turns) = self.0.take() {
+            turns.recall(status);
+        }
+    }
+}
+
+impl Turns {
+    fn poll(&mut self, status: &Status, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(own) = &mut self.own {
+            ready!(own.poll(cx));
+        }
+        if self.is_lent {
+            let turn = (self.returning).get_or_insert_with(|| status.limiter().take_turn());
+            ready!(turn.poll(cx));
+            self.recall(status);
+        }
+        Poll::Ready(())
+    }
+
+    fn lend_if_waiting(&mut self, new_waits: Waits, status: &Status, child: &Waker) {
+        let was_asking = mem::take(&mut self.is_asking);
+        let mut live = new_waits.iter().filter_map(Weak::upgrade);
+        let is_proven = live.any(|wait| was_asking || wait.is_none());
+        if self.waits.len() == self.waits.capacity() {
+            self.waits.retain(|wait| wait.strong_count() > 0);
+        }
+        self.waits.extend(new_waits);
+        if is_proven {
+            self.is_lent = true;
+            return status.limiter().lend_slot();
+        }
+        while let Some(wait) = self.waits.pop() {
+            if let Some(Some(waker)) = wait.upgrade().as_deref() {
+                self.is_asking = true;
+                waker.wake_by_ref();
+                // The waker may be that of a combinator that is gone.
+                return child.wake_by_ref();
+            }
+        }
+    }
+
     /// Takes a lent slot back. The turn that was waited for keeps it from others until then.
-    pub(super) fn recall(&mut self, limiter: &Limiter) {
-        if std::mem::take(&mut self.is_lent) {
-            limiter.recall_slot();
+    fn recall(&mut self, status: &Status) {
+        if mem::take(&mut self.is_lent) {
+            status.limiter().recall_slot();
             self.returning = None;
         }
     }

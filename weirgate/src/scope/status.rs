@@ -1,25 +1,25 @@
-//! What a scope shares with its children: whether it goes on, and what it has found.
+//! What a scope shares with its children: whether it goes on, and what admits them.
 //!
 //! 1. Whoever raises `STOPPING` decides the result, unless there is a panic. No child starts after.
 //! 2. `ENDED` with no spawned child left means that no code of the scope can still be running.
 
 use std::mem;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::task::Waker;
 
-use super::Outcome;
 use crate::context::Bounds;
-use crate::error::Panic;
 use crate::limit::Limiter;
-use crate::sync::{AtomicUsize, Mutex, Ordering};
+use crate::sync::{AtomicUsize, Gap, Mutex, Ordering};
 
 const STOPPING: usize = 1;
 const ENDED: usize = 2;
 const ONE_SPAWNED: usize = 4;
 
-/// The part that does not depend on the scope's types.
+#[repr(C)]
 pub(super) struct Status {
-    /// The flags, and the count of spawned children that have not been dropped.
+    /// Keeps the `Arc`'s counts, which a spawner writes, away from what workers read.
+    _gap: Gap,
+    /// The flags, and the count of batches of spawned children that have not been dropped.
     state: AtomicUsize,
     pub(super) driver: Waker,
     pub(super) bounds: Option<Bounds>,
@@ -34,6 +34,7 @@ impl Status {
     pub(super) fn new(driver: Waker, bounds: Option<Bounds>, limit: Option<usize>) -> Self {
         let limiter = |limit| OnceLock::from(Limiter::new(limit, usize::MAX));
         Self {
+            _gap: Gap::default(),
             state: AtomicUsize::new(0),
             driver,
             bounds,
@@ -105,7 +106,7 @@ impl Status {
         !self.has_ended()
     }
 
-    /// Counts a spawned child. False if the scope has ended.
+    /// Counts a batch. False if the scope has ended.
     pub(super) fn add_spawned(&self) -> bool {
         let add = |state| (state & !STOPPING != ENDED).then_some(state + ONE_SPAWNED);
         (self
@@ -120,113 +121,6 @@ impl Status {
             // The scope was dropped, and this child outlasted it.
             state if state & ENDED != 0 => self.end(),
             _ => self.driver.wake_by_ref(),
-        }
-    }
-}
-
-/// Which outcome of a child ends the scope, besides a panic.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ends {
-    OnError,
-    OnValue,
-    /// None does, not even a panic.
-    Never,
-}
-
-#[derive(Debug)]
-pub struct Verdict<P, E> {
-    /// The outcome of the child that stopped the scope.
-    pub(super) decisive: Option<Outcome<P, E>>,
-    /// In fork order, where the rule wants them all.
-    pub(super) outcomes: Vec<Outcome<P, E>>,
-    pub(super) panic: Option<Panic>,
-    pub(super) timed_out: bool,
-}
-
-impl<P, E> Default for Verdict<P, E> {
-    fn default() -> Self {
-        Self {
-            decisive: None,
-            outcomes: Vec::new(),
-            panic: None,
-            timed_out: false,
-        }
-    }
-}
-
-/// Takes the children's outcomes.
-pub(super) struct Judge<P, E> {
-    pub(super) status: Arc<Status>,
-    pub(super) ends: Ends,
-    pub(super) verdict: Mutex<Verdict<P, E>>,
-}
-
-impl<P, E> Judge<P, E> {
-    /// Gives a new child its place in fork order.
-    #[inline]
-    pub(super) fn enrol(&self) -> usize {
-        if self.ends == Ends::OnError {
-            return 0;
-        }
-        let mut verdict = self.verdict.lock();
-        verdict.outcomes.push(Outcome::Cancelled);
-        verdict.outcomes.len() - 1
-    }
-
-    pub(super) fn report(&self, child: usize, outcome: Outcome<P, E>) {
-        match (self.ends, outcome) {
-            (Ends::Never, outcome) | (Ends::OnValue, outcome @ Outcome::Err(_)) => {
-                // The places are gone if the scope has ended while a late child was being dropped.
-                let unrecorded = match self.verdict.lock().outcomes.get_mut(child) {
-                    Some(place) => mem::replace(place, outcome),
-                    None => outcome,
-                };
-                if let Outcome::Panicked(panic) = unrecorded {
-                    panic.log();
-                }
-            }
-            (_, Outcome::Panicked(panic)) => self.report_panic(panic),
-            (_, outcome) if self.status.stop() => {
-                self.verdict.lock().decisive = Some(outcome);
-                self.status.driver.wake_by_ref();
-            }
-            (_, Outcome::Err(_)) => tracing::debug!("a child failed after its scope was decided"),
-            _ => {}
-        }
-    }
-
-    /// Runs user code whose panic is the scope's.
-    #[inline]
-    pub(super) fn guard<R>(&self, f: impl FnOnce() -> R) -> Option<R> {
-        Panic::catch(f)
-            .map_err(|panic| self.report_panic(panic))
-            .ok()
-    }
-
-    /// Stops the scope with a panic that resumes in its parent.
-    #[cold]
-    pub(super) fn report_panic(&self, panic: Panic) {
-        let mut verdict = self.verdict.lock();
-        let is_first = verdict.panic.is_none();
-        verdict.panic.get_or_insert_with(|| panic.clone());
-        drop(verdict);
-        if !is_first {
-            panic.log();
-        }
-        self.status.stop();
-        self.status.driver.wake_by_ref();
-    }
-}
-
-impl<P, E> Drop for Judge<P, E> {
-    fn drop(&mut self) {
-        // The scope was dropped, so its parent never saw these.
-        let verdict = self.verdict.get_mut();
-        verdict.panic.iter().for_each(Panic::log);
-        for outcome in &verdict.outcomes {
-            if let Outcome::Panicked(panic) = outcome {
-                panic.log();
-            }
         }
     }
 }

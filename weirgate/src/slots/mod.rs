@@ -7,15 +7,23 @@
 
 mod wakers;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
 
 use tokio::task::coop;
 
+use crate::sync::per_thread;
 use wakers::{PAGE, Wakers};
 
 /// The polls in one turn of the owner's task.
 const FUEL: u32 = 256;
+
+per_thread! {
+    /// A set inside a slot has used up its turn. That ends the outer set's too, or their turns would
+    /// multiply.
+    static RAN_DRY: Cell<bool> = Cell::new(false);
+}
 
 pub(crate) struct Slots<T> {
     entries: Vec<T>,
@@ -41,9 +49,9 @@ struct DuePages {
 
 impl<T> Slots<T> {
     #[inline]
-    pub(crate) fn new() -> Self {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
         Self {
-            entries: Vec::new(),
+            entries: Vec::with_capacity(capacity),
             vacant: Vec::new(),
             wakers: Wakers::new(),
             first_due: 0,
@@ -84,6 +92,17 @@ impl<T> Slots<T> {
         &mut self.entries[index]
     }
 
+    #[inline]
+    pub(crate) fn entry_and_waker(&mut self, index: usize) -> (&mut T, &Waker) {
+        (&mut self.entries[index], self.wakers.get(index))
+    }
+
+    /// Whether the slot is known to have been woken.
+    #[inline]
+    pub(crate) fn is_due(&mut self, index: usize) -> bool {
+        *self.due(index / PAGE) & (1 << (index % PAGE)) != 0
+    }
+
     pub(crate) fn entries(&mut self) -> &mut [T] {
         &mut self.entries
     }
@@ -96,6 +115,7 @@ impl<T> Slots<T> {
     #[inline]
     pub(crate) fn begin_turn(&mut self) {
         self.fuel = FUEL;
+        RAN_DRY.with(Cell::take);
         if self.wakers.have_news() {
             self.collect();
         }
@@ -119,6 +139,9 @@ impl<T> Slots<T> {
         self.fuel = self.fuel.saturating_sub(1);
         if woken != 0 {
             self.mark_page(index / PAGE, woken);
+            if RAN_DRY.with(Cell::get) {
+                self.fuel = 0;
+            }
         } else if polled.is_pending() && !coop::has_budget_remaining() {
             // Tokio would turn every further poll away.
             self.fuel = 0;
@@ -146,6 +169,7 @@ impl<T> Slots<T> {
 
     /// Ends the turn. The task is woken when any slot is, or at once if the turn was cut short.
     pub(crate) fn park(&mut self, cx: &mut Context<'_>) {
+        RAN_DRY.with(|ran_dry| ran_dry.set(self.fuel == 0));
         let is_due = self.round.1 != 0 || self.due_pages.front.is_some();
         if is_due || self.fuel == 0 || !self.wakers.register(cx.waker()) {
             cx.waker().wake_by_ref();
@@ -192,7 +216,9 @@ impl<T> Slots<T> {
     fn collect(&mut self) {
         self.wakers.take_news();
         while let Some((page, slots)) = self.wakers.next_news() {
-            self.mark_page(page, slots);
+            if page <= self.other_due.len() {
+                self.mark_page(page, slots);
+            }
         }
     }
 }

@@ -15,6 +15,9 @@ use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, per_thread, register, 
 /// The slots on a page.
 pub(super) const PAGE: usize = u64::BITS as usize;
 
+/// A thread keeps wakers for up to this many pages, about 4 KiB each, between sets.
+const MOST_SPARE_PAGES: usize = 32;
+
 #[derive(Default)]
 struct Root {
     has_news: AtomicBool,
@@ -43,7 +46,7 @@ per_thread! {
     static WATCHED: (Cell<usize>, Cell<u64>) = (Cell::new(0), Cell::new(0));
 }
 per_thread! {
-    /// The wakers of a small set that has ended, so that the next one need not make its own.
+    /// The wakers of a set that has ended, so that the next one need not make its own.
     static SPARE: Cell<Option<Box<Set>>> = Cell::new(None);
 }
 
@@ -120,6 +123,7 @@ impl Wakers {
         }
     }
 
+    #[inline]
     pub(super) fn get(&self, index: usize) -> &Waker {
         &self.set().slots[index].0
     }
@@ -202,7 +206,7 @@ impl Drop for Wakers {
         if mem::take(&mut set.has_registered) {
             let _task = set.root.state.lock().task.take();
         }
-        if set.pages.len() == 1 {
+        if (1..=MOST_SPARE_PAGES).contains(&set.pages.len()) {
             _ = SPARE.try_with(|spare| spare.set(Some(set)));
         }
     }

@@ -109,7 +109,8 @@ impl<T> fmt::Debug for Race<T> {
 ///
 /// # Errors
 ///
-/// The first [`TaskError`], as soon as the other task is cancelled and gone.
+/// The first [`TaskError`], as soon as the other task is cancelled and gone. An `Err` that a
+/// task returns is a value like any other: to stop at one, use a [`scope`](crate::scope()).
 pub async fn zip<A, B>(a: Task<A>, b: Task<B>) -> Result<(A, B), TaskError> {
     owned(try_join(a, b)).await
 }

@@ -30,6 +30,7 @@ use crate::sync::Mutex;
 /// assert_eq!(config.get().await.as_deref(), Ok("port=80"));
 /// # }
 /// ```
+#[must_use = "dropping the last clone of a `Deferred` cancels its work"]
 pub struct Deferred<T>(Arc<Shared<T>>);
 
 type Outcome<T> = Result<T, TaskError>;

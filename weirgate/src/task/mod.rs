@@ -27,6 +27,7 @@ pub use handle::Task;
 pub(crate) use header::{Ending, Header, Keeper, Next};
 pub(crate) use home::{Home, Threads};
 pub(crate) use job::{Job, JobRef};
+pub(crate) use running::is_runtime_gone;
 pub(crate) use setup::Setup;
 pub(crate) use threads::OwnedRuntime;
 pub use timeout::{Timeout, timeout, timeout_at};

@@ -1,6 +1,7 @@
 //! A job's time on a worker: run, wait for what it cancelled, free the slot, publish.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,6 +13,17 @@ use super::job::discard;
 use super::{Ending, Header, Job, Next};
 use crate::context::{Context, Hold, Owner};
 use crate::error::{Panic, TaskError};
+use crate::sync::per_thread;
+
+per_thread! {
+    static RUNTIME_IS_GONE: Cell<bool> = Cell::new(false);
+}
+
+/// Whether the work that is being dropped is still wanted, and goes only because its runtime has.
+#[inline]
+pub(crate) fn is_runtime_gone() -> bool {
+    RUNTIME_IS_GONE.with(Cell::get)
+}
 
 enum Phase<T> {
     Launched,
@@ -183,7 +195,9 @@ impl<F: Future> Parts<'_, F> {
             self.begin(None);
         }
         if let Phase::Polling = self.phase {
+            let was = RUNTIME_IS_GONE.with(|is| is.replace(!self.job.header.is_stopped()));
             self.end(Err(TaskError::Aborted));
+            RUNTIME_IS_GONE.with(|is| is.set(was));
         }
         self.finish(None);
     }

@@ -20,6 +20,10 @@ use crate::error::DeadlineExceeded;
 /// every task cancelled beneath it has been dropped. An inner timeout can only shorten the deadline,
 /// and each reports its own. Work that is ready when the time runs out wins.
 ///
+/// Only work that is started inside `future` sees the deadline: write `async { limiter.submit(..).await }`,
+/// not the bare call. A limiter's wait that ends at the deadline gives its own
+/// [`Rejected::TimedOut`](crate::Rejected::TimedOut), which this passes on as `Ok`.
+///
 /// ```
 /// use std::time::Duration;
 /// use weirgate::{DeadlineExceeded, context, timeout};

@@ -3,6 +3,7 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task::yield_now;
+use tokio::time::sleep;
 use weirgate::{Scope, scope};
 
 use crate::scope::{Done, Error, Way, after, each_way, each_way_paused, timed};
@@ -174,5 +175,31 @@ fn a_child_lends_its_slot_while_a_scope_inside_it_awaits_ready() {
         });
         assert_eq!(done.limit(1).await, Ok(()));
         assert_eq!(alive.peak(), 1);
+    });
+}
+
+#[test]
+fn a_child_that_has_stopped_waiting_for_a_sibling_keeps_its_slot() {
+    on_paused_clock(async {
+        let running = Gauge::default();
+        let work = async |duration| {
+            let _running = running.enter();
+            sleep(duration).await;
+            Ok::<_, ()>(())
+        };
+        let done = scope(async |s| {
+            let mut sibling = s.fork(work(ms(1000)));
+            s.fork(async {
+                assert!(weirgate::timeout(ms(10), &mut sibling).await.is_err());
+                let result = work(ms(100)).await;
+                drop(sibling);
+                result
+            });
+            sleep(ms(20)).await;
+            s.fork(work(ms(10)));
+            Ok(())
+        });
+        assert_eq!(done.limit(2).await, Ok(()));
+        assert_eq!(running.peak(), 2);
     });
 }
