@@ -22,6 +22,7 @@ const TIME_PER_ROW: Duration = Duration::from_secs(1);
 pub struct Row {
     name: String,
     contenders: Vec<Contender>,
+    count: Option<u64>,
 }
 
 struct Contender {
@@ -56,6 +57,7 @@ impl Row {
         let row = Self {
             name: name.into(),
             contenders: Vec::new(),
+            count: None,
         };
         row.with("weirgate", Role::Ours, ours)
     }
@@ -68,6 +70,12 @@ impl Row {
     /// Adds a contender that promises less. It is shown, but left out of the ratio.
     pub fn reference(self, name: &'static str, work: impl Work) -> Self {
         self.with(name, Role::Reference, work)
+    }
+
+    /// Times exactly `count` items, and not as many as fill the row's time.
+    pub fn with_count(mut self, count: u64) -> Self {
+        self.count = Some(count);
+        self
     }
 
     pub fn name(&self) -> &str {
@@ -94,7 +102,10 @@ impl Row {
         // Sizing a contender costs about one round more.
         let turn = TIME_PER_ROW / ((ROUNDS + 1) * self.contenders.len()) as u32;
         let counts: Vec<_> = (self.contenders.iter())
-            .map(|contender| contender.count_that_fills(turn, &runtime))
+            .map(|contender| {
+                self.count
+                    .unwrap_or_else(|| contender.count_that_fills(turn, &runtime))
+            })
             .collect();
         let mut samples = vec![Vec::new(); counts.len()];
         for _ in 0..ROUNDS {

@@ -53,3 +53,28 @@ impl Job for YieldNow {
         black_box(number)
     }
 }
+
+/// Sleeps for 1 to 4 ms.
+pub struct Timer;
+
+impl Job for Timer {
+    const NAME: &str = "item sleeps 1 to 4 ms";
+
+    async fn start(number: u64) -> u64 {
+        tokio::time::sleep(std::time::Duration::from_millis(1 + number % 4)).await;
+        number
+    }
+}
+
+/// A result of 1 KiB, from an item that yields once.
+pub struct Large([u64; 128]);
+
+impl Large {
+    pub async fn start(number: u64) -> Self {
+        Self([YieldsOnce::start(number).await; 128])
+    }
+
+    pub fn number(&self) -> u64 {
+        black_box(&self.0)[127]
+    }
+}

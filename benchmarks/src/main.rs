@@ -7,8 +7,10 @@
 //! `FILTER` keeps the rows whose name contains it. `WORKERS=1` changes the runtime's two worker
 //! threads, and `NO_PEERS=1` runs weirgate alone, for a profile.
 
+mod fan_out;
 mod harness;
 mod jobs;
+mod map;
 mod pool;
 mod run;
 mod scope;
@@ -19,11 +21,18 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let filter = std::env::args().nth(1).unwrap_or_default();
-    let rows: Vec<_> = [run::rows(), submit::rows(), scope::rows(), pool::rows()]
-        .into_iter()
-        .flatten()
-        .filter(|row| row.name().contains(&filter))
-        .collect();
+    let rows: Vec<_> = [
+        run::rows(),
+        submit::rows(),
+        scope::rows(),
+        pool::rows(),
+        fan_out::rows(),
+        map::rows(),
+    ]
+    .into_iter()
+    .flatten()
+    .filter(|row| row.name().contains(&filter))
+    .collect();
     if rows.is_empty() {
         eprintln!("error: no row's name contains {filter:?}");
         return ExitCode::FAILURE;

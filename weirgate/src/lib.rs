@@ -20,16 +20,19 @@
 mod clock;
 pub mod context;
 mod error;
+mod fan_out;
 mod group;
 mod limit;
 mod pool;
 pub mod scope;
 pub mod shutdown;
 mod slots;
+pub mod stream;
 mod sync;
 mod task;
 
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
+pub use fan_out::{FanOut, FanOutFuture, Items, fan_out};
 pub use group::TaskGroup;
 pub use limit::{Acquire, Limiter, LimiterBuilder, Permit, Revoked, Run, Stats, Totals, TryRun};
 pub use pool::Pool;
@@ -37,4 +40,5 @@ pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
 };
 pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
+pub use stream::FlowExt;
 pub use task::{Any, Deferred, Drained, Race, Task, Timeout, any, race, timeout, timeout_at, zip};

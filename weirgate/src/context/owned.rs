@@ -6,10 +6,11 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::Owner;
+use crate::error::Panic;
 
-/// Runs `future` and drops it, then waits for the work that this cancelled.
+/// Runs `future` and drops it, then waits for the work that this cancelled. A panic waits too.
 #[inline]
-pub(crate) fn owned<F: Future>(future: F) -> Owned<F, F::Output> {
+pub(crate) fn owned<F, T>(future: F) -> Owned<F, T> {
     Owned {
         future: Some(future),
         output: None,
@@ -21,7 +22,7 @@ pin_project! {
     pub(crate) struct Owned<F, T> {
         #[pin]
         future: Option<F>,
-        output: Option<T>,
+        output: Option<Result<T, Panic>>,
         owner: Owner,
     }
 }
@@ -33,18 +34,26 @@ impl<F: Future<Output = T>, T> Future for Owned<F, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let mut this = self.project();
         if this.future.is_some() {
-            let output = ready!(this.owner.enter(|| {
-                let future = this.future.as_mut().as_pin_mut().expect("checked above");
-                let output = ready!(future.poll(cx));
-                this.future.set(None);
-                Poll::Ready(output)
-            }));
-            if this.owner.is_untouched() {
-                return Poll::Ready(output);
-            }
-            *this.output = Some(output);
+            let polled = Panic::catch(|| {
+                this.owner.enter(|| {
+                    let future = this.future.as_mut().as_pin_mut().expect("checked above");
+                    let output = ready!(future.poll(cx));
+                    this.future.set(None);
+                    Poll::Ready(output)
+                })
+            });
+            *this.output = Some(match polled {
+                Ok(Poll::Pending) => return Poll::Pending,
+                Ok(Poll::Ready(output)) if this.owner.is_untouched() => return Poll::Ready(output),
+                Ok(Poll::Ready(output)) => Ok(output),
+                Err(panic) => {
+                    Panic::contain(|| this.owner.enter(|| this.future.set(None)));
+                    Err(panic)
+                }
+            });
         }
         ready!(this.owner.poll_settled(cx));
-        Poll::Ready(this.output.take().expect("future polled after it ended"))
+        let output = this.output.take().expect("future polled after it ended");
+        Poll::Ready(output.unwrap_or_else(|panic| panic.resume()))
     }
 }

@@ -31,4 +31,4 @@ pub(crate) use running::is_runtime_gone;
 pub(crate) use setup::Setup;
 pub(crate) use threads::OwnedRuntime;
 pub use timeout::{Timeout, timeout, timeout_at};
-pub(crate) use worker::launch;
+pub(crate) use worker::{launch, spawn};

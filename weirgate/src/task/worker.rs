@@ -11,7 +11,22 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use super::running::Shift;
-use super::{JobRef, Next, backlog};
+use super::{Home, Job, JobRef, Next, Setup, Task, backlog};
+
+/// Runs `future` on the current runtime, with no keeper and no context.
+pub(crate) fn spawn<F>(future: F) -> Task<F::Output>
+where
+    F: Future + Send + 'static,
+    F::Output: Send + 'static,
+{
+    let (job, task) = Job::create(
+        future,
+        Setup::new(Home::current(), crate::context::Context::NONE),
+        None,
+    );
+    launch(job);
+    task
+}
 
 /// Starts a worker for a job that has been given a slot.
 pub(crate) fn launch(job: JobRef) {

@@ -1,0 +1,161 @@
+//! Many futures at once in the caller's task.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use futures_buffered::{BufferedStreamExt, BufferedTryStreamExt};
+use futures_concurrency::prelude::ConcurrentStream;
+use weirgate::{FlowExt, fan_out};
+
+use crate::harness::Row;
+use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce};
+use crate::tally::Tally;
+
+const BUFFERED: &str = "futures-buffered";
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        unordered::<YieldsOnce>(16),
+        unordered::<YieldsOnce>(1024),
+        ordered::<YieldsOnce>(16),
+        ordered::<YieldsOnce>(1024),
+        ordered::<YieldsOnce>(1),
+        ordered::<YieldsOnce>(10_000),
+        ordered::<Ready>(16),
+        unordered::<YieldNow>(16),
+        unordered::<YieldNow>(1024),
+        unordered::<Timer>(10_000),
+        collect("3 items", 3),
+        collect("1,024 items", 1024),
+        collect("10 million items", 10_000_000).with_count(10_000_000),
+        try_collect(),
+        large_results(),
+    ]
+}
+
+fn add(sum: u64, number: u64) -> std::future::Ready<u64> {
+    ready(sum + number)
+}
+
+fn unordered<J: Job>(limit: usize) -> Row {
+    let items = |count| stream::iter(0..count).map(J::start);
+    Row::new(
+        format!("`fan_out`, unordered, limit {limit}, {}", J::NAME),
+        move |n| fan_out(0..n, limit, J::start).unordered().fold(0, add),
+    )
+    .peer(BUFFERED, move |n| {
+        items(n).buffered_unordered(limit).fold(0, add)
+    })
+    .peer("futures-concurrency", move |n| async move {
+        let items = futures_concurrency::stream::StreamExt::co(stream::iter(0..n))
+            .limit(NonZero::new(limit));
+        let sum = Arc::new(Tally::default());
+        let tally = sum.clone();
+        // Its `for_each` cannot borrow inside a spawned task.
+        let add = move |number| {
+            let tally = tally.clone();
+            async move { tally.add::<J>(number).await }
+        };
+        items.for_each(add).await;
+        sum.sum()
+    })
+    .peer("futures", move |n| {
+        items(n).buffer_unordered(limit).fold(0, add)
+    })
+}
+
+fn ordered<J: Job>(limit: usize) -> Row {
+    let items = |count| stream::iter(0..count).map(J::start);
+    Row::new(
+        format!("`fan_out`, ordered, limit {limit}, {}", J::NAME),
+        move |n| stream::iter(0..n).fan_out(limit, J::start).fold(0, add),
+    )
+    .peer(BUFFERED, move |n| {
+        items(n).buffered_ordered(limit).fold(0, add)
+    })
+    .peer("futures", move |n| items(n).buffered(limit).fold(0, add))
+}
+
+/// Sums `collect` over `0..count`, in lists of `len`.
+async fn in_lists<F>(count: u64, len: u64, collect: impl Fn(std::ops::Range<u64>) -> F) -> u64
+where
+    F: Future<Output = Vec<u64>>,
+{
+    let mut sum = 0;
+    for first in (0..count).step_by(len as usize) {
+        sum += collect(first..count.min(first + len))
+            .await
+            .iter()
+            .sum::<u64>();
+    }
+    sum
+}
+
+fn collect(shape: &str, len: u64) -> Row {
+    let items = |list| stream::iter(list).map(YieldsOnce::start);
+    let row = Row::new(
+        format!("`fan_out`, `collect`, limit 16, {shape}"),
+        move |n| {
+            in_lists(n, len, |list| {
+                fan_out(list, 16, YieldsOnce::start).collect()
+            })
+        },
+    )
+    .peer(BUFFERED, move |n| {
+        in_lists(n, len, move |list| {
+            items(list).buffered_ordered(16).collect()
+        })
+    })
+    .peer("futures", move |n| {
+        in_lists(n, len, move |list| items(list).buffered(16).collect())
+    });
+    match len {
+        ..=16 => row.peer("`join_all`", move |n| {
+            in_lists(n, len, |list| {
+                futures::future::join_all(list.map(YieldsOnce::start))
+            })
+        }),
+        _ => row,
+    }
+}
+
+fn try_collect() -> Row {
+    async fn ok(number: u64) -> Result<u64, Infallible> {
+        Ok(YieldsOnce::start(number).await)
+    }
+    let items = |list| stream::iter(list).map(|number| Ok(ok(number)));
+    Row::new("`fan_out`, `try_collect`, limit 16, 100 items", |n| {
+        in_lists(n, 100, async |list| {
+            fan_out(list, 16, ok).try_collect().await.unwrap()
+        })
+    })
+    .peer(BUFFERED, move |n| {
+        in_lists(n, 100, move |list| async move {
+            items(list)
+                .try_buffered_ordered(16)
+                .try_collect()
+                .await
+                .unwrap()
+        })
+    })
+    .peer("futures", move |n| {
+        in_lists(n, 100, move |list| async move {
+            items(list).try_buffered(16).try_collect().await.unwrap()
+        })
+    })
+}
+
+fn large_results() -> Row {
+    let items = |count| stream::iter(0..count).map(Large::start);
+    let add = |sum, large: Large| ready(sum + large.number());
+    Row::new("`fan_out`, ordered, limit 16, results of 1 KiB", move |n| {
+        fan_out(0..n, 16, Large::start).fold(0, add)
+    })
+    .peer(BUFFERED, move |n| {
+        items(n).buffered_ordered(16).fold(0, add)
+    })
+    .peer("futures", move |n| items(n).buffered(16).fold(0, add))
+}

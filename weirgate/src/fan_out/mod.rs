@@ -1,0 +1,10 @@
+//! Many calls at once in the caller's task: bounded, in order, and never left unpolled.
+
+mod builder;
+mod engine;
+mod sink;
+mod window;
+
+pub use builder::{FanOut, Items, fan_out};
+pub use engine::FanOutFuture;
+pub(crate) use window::{Shape, Window};

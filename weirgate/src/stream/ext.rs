@@ -1,0 +1,105 @@
+//! The one trait through which all operators are called.
+
+use std::hash::Hash;
+
+use futures_core::Stream;
+
+use super::MapConcurrent;
+use super::order::{AnyOrder, PerKey};
+use crate::fan_out::FanOut;
+
+/// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
+pub trait FlowExt: Stream + Sized {
+    /// As [`fan_out`](crate::fan_out()), over the items of this stream.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    fn fan_out<F, Fut>(self, limit: usize, f: F) -> FanOut<Self, F, Fut>
+    where
+        F: FnMut(Self::Item) -> Fut,
+        Fut: Future,
+    {
+        FanOut::new(self, limit, f)
+    }
+
+    /// Maps the items in parallel on the runtime, at most `limit` at once, in input order.
+    ///
+    /// Items that have started run on while the consumer is busy, and dropping the stream cancels
+    /// them. Each gets a clone of `f`, and the [`context`](crate::context) of the poll that took it
+    /// from the input. A panic resumes in the consumer, at once.
+    ///
+    /// An item is taken from the input only when a slot is free, and none while the consumer is
+    /// behind by `limit` results. The exception is when results come less than 5 µs apart: then up to
+    /// `limit` more are taken early, so that a slot need not wait for the consumer.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let squares = stream::iter(1..=3).map_concurrent(16, async move |n| n * n);
+    /// assert_eq!(squares.collect::<Vec<_>>().await, [1, 4, 9]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    #[doc(alias("flatMapMerge", "mergeMap", "mapAsync"))]
+    fn map_concurrent<F, Fut, T>(self, limit: usize, f: F) -> MapConcurrent<Self, F, T, Fut::Output>
+    where
+        Self: Stream<Item = T>,
+        F: FnOnce(T) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output: Send + 'static> + Send + 'static,
+        T: Send + 'static,
+    {
+        MapConcurrent::new(self, limit, AnyOrder, f)
+    }
+
+    /// As [`map_concurrent`](Self::map_concurrent), but items with the same key run one at a time,
+    /// in input order.
+    ///
+    /// Items that wait for their key count against the window, so a hot key slows the stream down and
+    /// cannot fill memory. A key that has no item costs nothing.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let payments = stream::iter([("ann", 5), ("bob", 7), ("ann", -2)]);
+    /// let booked = payments.map_per_key(16, |payment| payment.0, async move |payment| payment.1);
+    /// assert_eq!(booked.collect::<Vec<_>>().await, [5, 7, -2]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    #[doc(alias("groupBy", "mapAsyncPartitioned"))]
+    fn map_per_key<G, K, F, Fut, T>(
+        self,
+        limit: usize,
+        key: G,
+        f: F,
+    ) -> MapPerKey<Self, G, K, F, T, Fut::Output>
+    where
+        Self: Stream<Item = T>,
+        G: FnMut(&T) -> K,
+        K: Hash + Eq + Clone + Send + 'static,
+        F: FnOnce(T) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output: Send + 'static> + Send + 'static,
+        T: Send + 'static,
+    {
+        MapConcurrent::new(self, limit, PerKey::new(key), f)
+    }
+}
+
+impl<S: Stream> FlowExt for S {}
+
+/// The stream of [`map_per_key`](FlowExt::map_per_key).
+pub type MapPerKey<S, G, K, F, T, R> = MapConcurrent<S, F, T, R, PerKey<G, K, T>, (usize, K)>;

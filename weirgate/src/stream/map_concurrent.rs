@@ -1,0 +1,242 @@
+//! The consumer's side of the concurrent maps: pull the input, feed the lanes, order the results.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context as PollContext, Poll, Waker, ready};
+use std::time::Duration;
+
+use futures_core::{FusedStream, Stream};
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+
+use super::lanes::{Item, Lanes};
+use super::order::{AnyOrder, Order};
+use crate::context::Context;
+use crate::fan_out::{Shape, Window};
+
+/// The most items pulled in one poll.
+const PULLED_AT_ONCE: usize = 1024;
+
+/// Tells whether results come so fast that waking the consumer for each would be most of the work.
+#[derive(Default)]
+struct Pace {
+    is_brisk: bool,
+    since: Option<Instant>,
+    results: usize,
+}
+
+impl Pace {
+    const BRISK: Duration = Duration::from_micros(5);
+    const SAMPLE: usize = 256;
+
+    #[inline]
+    fn count(&mut self, results: usize, lanes: usize) {
+        // Longer than one burst from all the lanes.
+        let sample = Self::SAMPLE.max(2 * lanes);
+        self.results += results;
+        if results == 0 || (self.results < sample && !self.is_brisk) {
+            return;
+        }
+        let now = Instant::now();
+        let allowed = Self::BRISK * u32::try_from(self.results.max(sample)).unwrap_or(u32::MAX);
+        self.is_brisk = self.since.is_some_and(|since| now - since < allowed);
+        if self.results >= sample || !self.is_brisk {
+            (self.since, self.results) = (Some(now), 0);
+        }
+    }
+}
+
+pin_project! {
+    /// The stream of [`map_concurrent`](crate::FlowExt::map_concurrent) and
+    /// [`map_per_key`](crate::FlowExt::map_per_key).
+    #[project = Parts]
+    #[must_use = "streams do nothing unless polled, and dropping this one cancels its items"]
+    pub struct MapConcurrent<S, F, T, R, O = AnyOrder, Tag = usize> {
+        // `None` once it has ended.
+        #[pin]
+        input: Option<S>,
+        f: F,
+        order: O,
+        // Items that waited for another, and may start now.
+        released: VecDeque<Item<Tag, T>>,
+        lanes: Lanes<Tag, T, R>,
+        window: Window<R>,
+        pace: Pace,
+        has_yielded: bool,
+    }
+}
+
+impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
+    #[track_caller]
+    pub(super) fn new(input: S, limit: usize, order: O, f: F) -> Self {
+        Self {
+            input: Some(input),
+            f,
+            order,
+            released: VecDeque::new(),
+            lanes: Lanes::new(),
+            window: Window::new(Shape::new(limit)),
+            pace: Pace::default(),
+            has_yielded: false,
+        }
+    }
+
+    /// Hands each result on as soon as it is there.
+    pub fn unordered(mut self) -> Self {
+        self.window.shape.is_ordered = false;
+        self
+    }
+
+    /// Bounds the items that are taken from the input and not yet handed on.
+    ///
+    /// The window is how far the others may run ahead of one slow item. It is 16 times the limit by
+    /// default.
+    ///
+    /// # Panics
+    ///
+    /// If `window` is 0.
+    #[track_caller]
+    pub fn window(mut self, window: usize) -> Self {
+        self.window.shape.set_window(window);
+        self
+    }
+}
+
+impl<S, F, Fut, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag>
+where
+    S: Stream<Item = T>,
+    F: FnOnce(T) -> Fut + Clone + Send + 'static,
+    Fut: Future<Output = R> + Send + 'static,
+    O: Order<T, Tag = Tag>,
+    Tag: Send + 'static,
+    T: Send + 'static,
+    R: Send + 'static,
+{
+    type Item = R;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let mut this = self.project();
+        let result = match this.pace.is_brisk && this.window.takeable() > 1 {
+            true => this.window.take(),
+            false => ready!(this.exchange(cx)),
+        };
+        budget.made_progress();
+        Poll::Ready(result)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        super::hint_plus(self.input.as_ref(), self.window.len())
+    }
+}
+
+impl<S, F, Fut, O, Tag, T, R> Parts<'_, S, F, T, R, O, Tag>
+where
+    S: Stream<Item = T>,
+    F: FnOnce(T) -> Fut + Clone + Send + 'static,
+    Fut: Future<Output = R> + Send + 'static,
+    O: Order<T, Tag = Tag>,
+    Tag: Send + 'static,
+    T: Send + 'static,
+    R: Send + 'static,
+{
+    fn exchange(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
+        if self.lanes.in_flight() > 0 && !(self.pace.is_brisk && self.window.takeable() > 0) {
+            self.receive(None);
+        }
+        loop {
+            let result = self.window.take();
+            self.refill(cx);
+            if self.input.is_none() && self.lanes.in_flight() == 0 && self.released.is_empty() {
+                self.lanes.stop();
+                return Poll::Ready(result);
+            }
+            if result.is_some() {
+                *self.has_yielded = false;
+                return Poll::Ready(result);
+            }
+            if self.lanes.in_flight() == 0 {
+                return Poll::Pending;
+            }
+            if self.pace.is_brisk && !std::mem::replace(self.has_yielded, true) {
+                // Going to the back of the run queue lets all the lanes report before the next look.
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            if self.receive(Some(cx.waker())) == 0 {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    fn receive(&mut self, consumer: Option<&Waker>) -> usize {
+        let results = self.lanes.receive(consumer);
+        let count = results.len();
+        for (tag, result) in results {
+            let (number, successor) = self.order.depart(tag);
+            self.window.store(number, result);
+            self.released.extend(successor);
+        }
+        self.pace.count(count, self.lanes.len());
+        count
+    }
+
+    fn refill(&mut self, cx: &mut PollContext<'_>) {
+        let limit = self.window.shape.limit;
+        let lead = limit.saturating_sub(self.window.takeable());
+        // At a brisk pace, items wait on the board so that a lane can go straight on.
+        let most_in_flight = match self.pace.is_brisk {
+            true => limit.saturating_add(lead),
+            false => limit,
+        };
+        let mut pulled = 0;
+        while lead > 0 && self.lanes.in_flight() < most_in_flight {
+            if let Some(item) = self.released.pop_front() {
+                self.lanes.push(item);
+                continue;
+            }
+            let input = self.input.as_mut().as_pin_mut();
+            let Some(input) = input.filter(|_| self.window.has_room()) else {
+                break;
+            };
+            if pulled == PULLED_AT_ONCE {
+                cx.waker().wake_by_ref();
+                break;
+            }
+            pulled += 1;
+            match input.poll_next(cx) {
+                Poll::Ready(Some(input)) => {
+                    let (tag, context) = (self.window.admit(), Context::current());
+                    let item = self.order.arrive(Item {
+                        tag,
+                        input,
+                        context,
+                    });
+                    item.into_iter().for_each(|item| self.lanes.push(item));
+                }
+                Poll::Ready(None) => self.input.set(None),
+                Poll::Pending => break,
+            }
+        }
+        self.lanes.send(self.f, limit);
+    }
+}
+
+impl<S, F, T, R, O, Tag> FusedStream for MapConcurrent<S, F, T, R, O, Tag>
+where
+    Self: Stream,
+{
+    fn is_terminated(&self) -> bool {
+        self.input.is_none() && self.window.len() == 0
+    }
+}
+
+impl<S, F, T, R, O, Tag> fmt::Debug for MapConcurrent<S, F, T, R, O, Tag> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("MapConcurrent")
+            .field(&self.window.shape)
+            .finish()
+    }
+}
