@@ -34,6 +34,8 @@ struct Board<Tag, T, R> {
     consumer: Option<Waker>,
     panic: Option<Panic>,
     has_lost_a_lane: bool,
+    /// No more items will come, so a lane with nothing to do can end.
+    is_complete: bool,
 }
 
 type Shared<Tag, T, R> = Arc<Mutex<Board<Tag, T, R>>>;
@@ -60,6 +62,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
             is_idle: Vec::new(),
             panic: None,
             has_lost_a_lane: false,
+            is_complete: false,
         };
         Self {
             tasks: Vec::new(),
@@ -106,7 +109,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
     }
 
     /// Gives the pushed items to the lanes, and starts the lanes that they need.
-    pub(super) fn send<F, Fut>(&mut self, f: &F, limit: usize)
+    pub(super) fn send<F, Fut>(&mut self, f: &F, limit: usize, is_last: bool)
     where
         F: FnOnce(T) -> Fut + Clone + Send + 'static,
         Fut: Future<Output = R> + Send + 'static,
@@ -125,6 +128,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
         }
         let lanes = self.tasks.len().max(self.in_flight.min(limit));
         is_idle.resize(lanes, false);
+        board.is_complete = is_last;
         board.todo.extend(self.outbox.drain(..));
         drop(board);
 
@@ -138,6 +142,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
                 future: None,
                 tag: None,
                 context: Context::NONE,
+                is_dismissed: false,
             }));
         }
     }
@@ -164,10 +169,14 @@ pin_project! {
         future: Option<Fut>,
         tag: Option<Tag>,
         context: Context,
+        is_dismissed: bool,
     }
 
     impl<Tag, T, R, F, Fut> PinnedDrop for Lane<Tag, T, R, F, Fut> {
         fn drop(this: Pin<&mut Self>) {
+            if this.is_dismissed {
+                return;
+            }
             let mut this = this.project();
             let mut board = this.board.lock();
             board.has_lost_a_lane = true;
@@ -189,7 +198,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<()> {
         let mut this = self.project();
         let panic = match Panic::catch(|| this.run(cx)) {
-            Ok(never_ready) => return never_ready,
+            Ok(polled) => return polled,
             Err(panic) => panic,
         };
         let mut board = this.board.lock();
@@ -222,7 +231,8 @@ where
             });
             if !board.is_idle[*self.index] {
                 *self.next = board.todo.pop_front();
-                if self.next.is_none() {
+                *self.is_dismissed = self.next.is_none() && board.is_complete;
+                if self.next.is_none() && !board.is_complete {
                     board.is_idle[*self.index] = true;
                     board.idle.push((*self.index, cx.waker().clone()));
                 }
@@ -231,6 +241,9 @@ where
 
             let must_yield = has_started_one || consumer.is_some();
             wake(consumer);
+            if *self.is_dismissed {
+                return Poll::Ready(());
+            }
             if self.next.is_none() {
                 return Poll::Pending;
             }

@@ -220,7 +220,8 @@ where
                 Poll::Pending => break,
             }
         }
-        self.lanes.send(self.f, limit);
+        let is_last = self.input.is_none() && self.released.is_empty() && self.order.is_clear();
+        self.lanes.send(self.f, limit, is_last);
     }
 }
 
