@@ -160,7 +160,10 @@ where
             if self.lanes.in_flight() == 0 {
                 return Poll::Pending;
             }
-            if self.pace.is_brisk && !std::mem::replace(self.has_yielded, true) {
+            if self.pace.is_brisk
+                && self.lanes.len() > 1
+                && !std::mem::replace(self.has_yielded, true)
+            {
                 // Going to the back of the run queue lets all the lanes report before the next look.
                 cx.waker().wake_by_ref();
                 return Poll::Pending;
