@@ -2,14 +2,17 @@
 //!
 //! 1. The consumer's future has a slot like any item, so a slow one freezes nothing.
 //! 2. Starting and polling take turns, so neither an endless input nor a busy item starves the other.
+//! 3. An input that has used up the task's budget goes after the woken slots in the next turn.
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 use pin_project_lite::pin_project;
+use tokio::task::coop;
 
 use super::sink::{Mode, Sink};
 use super::{Shape, Window};
@@ -39,6 +42,7 @@ pin_project! {
     struct Engine<S, F, Fut, T, K, M, O> {
         slots: Slots<Item<Fut>>,
         is_new: bool,
+        input_goes_last: bool,
         running: usize,
         window: Window<T>,
         // `None` once it has ended.
@@ -66,7 +70,7 @@ where
         let mut this = self.project();
         // Only the start costs budget, so that fan-outs can nest deeper than a task has budget.
         if *this.is_new {
-            ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
+            ready!(coop::poll_proceed(cx)).made_progress();
             *this.is_new = false;
         }
         this.turn(cx).map(<M as Mode<O>>::join)
@@ -84,7 +88,8 @@ where
     #[inline]
     fn turn(&mut self, cx: &mut Context<'_>) -> Poll<Result<K::Total, E>> {
         self.slots.begin_turn();
-        let mut input_is_pending = false;
+        let mut input_is_put_off = mem::take(self.input_goes_last);
+        let mut skips_input = input_is_put_off;
         while self.slots.has_fuel() {
             if self.window.takeable() > 0 && !self.sink.is_busy() {
                 let value = self.window.take().expect("takeable");
@@ -93,14 +98,17 @@ where
             }
             let mut next = None;
             if *self.running < self.window.shape.limit
-                && !input_is_pending
+                && !skips_input
                 && self.window.has_room()
                 && let Some(input) = self.input.as_mut().as_pin_mut()
             {
                 match input.poll_next(cx) {
                     Poll::Ready(Some(item)) => next = Some(item),
                     Poll::Ready(None) => self.input.set(None),
-                    Poll::Pending => input_is_pending = true,
+                    Poll::Pending => {
+                        skips_input = true;
+                        *self.input_goes_last = !coop::has_budget_remaining();
+                    }
                 }
             }
             let has_started = next.is_some();
@@ -115,6 +123,7 @@ where
                 Some(SINK) if K::IS_ASYNC => self.poll_sink()?,
                 Some(slot) => _ = self.poll_item(slot)?,
                 None if has_started => {}
+                None if mem::take(&mut input_is_put_off) => skips_input = false,
                 None => break,
             }
         }
@@ -208,6 +217,7 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
         let engine = owned(Engine {
             slots,
             is_new: true,
+            input_goes_last: false,
             running: 0,
             window: Window::new(shape),
             input: Some(input),
