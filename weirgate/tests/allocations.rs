@@ -179,3 +179,69 @@ fn a_body_that_starts_children_without_end_stays_in_flat_memory() {
         assert!(many <= 2 * few, "{few} bytes grew to {many}");
     }
 }
+
+/// Wakes itself once. Tokio's `yield_now` would have the runtime allocate for a list of wakers.
+async fn pause(n: usize) -> usize {
+    let mut pauses = n % 3;
+    poll_fn(|cx| {
+        if pauses == 0 {
+            return Poll::Ready(n);
+        }
+        pauses -= 1;
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
+
+#[test]
+fn a_warm_fan_out_allocates_nothing_per_item() {
+    let runtime = runtime();
+    let allocations = |items| {
+        let work = async {
+            let fanned = || weirgate::fan_out(0..items, 16, pause);
+            assert_eq!(fanned().collect().await.len(), items);
+            fanned().for_each(async |n| _ = pause(n).await).await;
+            fanned().unordered().fold(0, |_, n| pause(n)).await;
+        };
+        measure(|| runtime.block_on(work)).count_total
+    };
+    allocations(1_000);
+    assert_eq!(allocations(10_000), allocations(1_000));
+}
+
+#[test]
+fn concurrent_maps_stay_in_flat_memory() {
+    use futures::{StreamExt, stream};
+    use weirgate::FlowExt;
+
+    fn assert_flat(work: impl AsyncFn(usize)) {
+        let runtime = runtime();
+        let peak_bytes = |items| measure(|| runtime.block_on(work(items))).bytes_max;
+        let (few, many) = (peak_bytes(3_000), peak_bytes(30_000));
+        assert!(many <= 2 * few, "{few} bytes grew to {many}");
+    }
+    let input = |items| stream::iter(0..items);
+    let slowly = async |_| yield_now().await;
+    assert_flat(async |n| input(n).fan_out(16, pause).for_each(slowly).await);
+    assert_flat(async |n| {
+        input(n)
+            .fan_out(16, pause)
+            .unordered()
+            .for_each(slowly)
+            .await
+    });
+    assert_flat(async |n| input(n).map_concurrent(16, pause).for_each(slowly).await);
+    assert_flat(async |n| {
+        input(n)
+            .map_per_key(16, |n| *n, pause)
+            .for_each(slowly)
+            .await
+    });
+    assert_flat(async |n| {
+        input(n)
+            .map_per_key(16, |_| (), pause)
+            .for_each(slowly)
+            .await
+    });
+}

@@ -7,6 +7,7 @@
 //! A lost wake-up shows as a deadlock, which loom reports.
 #![cfg(weirgate_loom)]
 
+mod lanes;
 mod limiter;
 mod lobby;
 mod owner;
