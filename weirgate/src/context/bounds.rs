@@ -27,6 +27,10 @@ struct Parent {
 }
 
 impl Link {
+    pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
+        self.0.bounds.lock().deadline = deadline;
+    }
+
     pub(crate) fn cut(&self) {
         *self.0.bounds.lock() = Bounds::NONE;
     }

@@ -3,13 +3,11 @@
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Span;
 
 use super::values::Values;
 use super::{Bounds, Link};
-use crate::clock::earliest;
 use crate::sync::per_thread;
 
 /// The context, less the span, which `tracing` keeps.
@@ -61,13 +59,6 @@ pub(super) fn swapped<T, R>(
     f()
 }
 
-/// Runs `f` with the deadline shortened to `deadline`.
-#[inline]
-pub(crate) fn with_deadline<R>(deadline: Option<Instant>, f: impl FnOnce() -> R) -> R {
-    let mut deadline = earliest(deadline, read(|ambient| ambient.bounds.deadline));
-    swapped(|ambient| &mut ambient.bounds.deadline, &mut deadline, f)
-}
-
 impl Bounds {
     /// Runs `f` with these bounds in place of the current ones.
     pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
@@ -117,7 +108,7 @@ impl Context {
     }
 
     #[inline]
-    fn capture(bounds: Option<Bounds>) -> Self {
+    pub(super) fn capture(bounds: Option<Bounds>) -> Self {
         let span = Span::current();
         let values = read(|ambient| ambient.values.clone());
         if span.is_none() && values.is_none() && bounds.is_none() {

@@ -8,13 +8,15 @@
 
 mod bounds;
 mod current;
+mod lease;
 mod owned;
 mod owner;
 mod signal;
 mod values;
 
 pub(crate) use bounds::{Bounds, Link};
-pub(crate) use current::{Context, with_deadline};
+pub(crate) use current::Context;
+pub(crate) use lease::Lease;
 pub(crate) use owned::{Owned, owned};
 pub(crate) use owner::{Hold, Owner};
 pub use signal::{cancelled, deadline, is_cancelled};

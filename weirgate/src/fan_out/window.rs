@@ -75,6 +75,13 @@ impl<R> Window<R> {
         self.len() < window && self.takeable < limit
     }
 
+    /// Makes all results takeable, those that waited behind a gap included.
+    pub(crate) fn give_up_order(&mut self) {
+        self.shape.is_ordered = false;
+        self.results.retain(Option::is_some);
+        self.takeable = self.results.len();
+    }
+
     /// Numbers a new item.
     #[inline]
     pub(crate) fn admit(&mut self) -> usize {

@@ -28,7 +28,7 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// Items that have started run on while the consumer is busy, and dropping the stream cancels
     /// them. Each gets a clone of `f`, and the [`context`](crate::context) of the poll that took it
-    /// from the input. A panic resumes in the consumer, at once.
+    /// from the input. A timeout around one `next()` binds the items only while it lasts. A panic resumes in the consumer, at once.
     ///
     /// An item is taken from the input only when a slot is free, and none while the consumer is
     /// behind by `limit` results. The exception is when results come less than 5 µs apart: then up to

@@ -2,17 +2,19 @@
 //!
 //! 1. There are at most `limit` lanes, and each runs one item at a time.
 //! 2. While an item waits on the board, every lane is busy or has been woken.
-//! 3. A lane that panics, or is dropped by its runtime, leaves a failure for the consumer.
+//! 3. A lane with nothing to do lingers for a turn, and then leaves its place for a new one.
+//!    While items come at a brisk pace it stays instead, until it is woken.
+//! 4. A lane that panics, or is dropped by its runtime while it is busy, leaves a failure for the consumer.
 
 use std::collections::VecDeque;
 use std::mem;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context as PollContext, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::context::Context;
+use crate::context::{Context, Owner};
 use crate::error::Panic;
 use crate::sync::{Mutex, register, wake};
 use crate::task::{Task, spawn};
@@ -25,17 +27,26 @@ pub struct Item<Tag, T> {
     pub(super) context: Context,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Duty {
+    Busy,
+    Idle,
+    /// It has left, and is still listed as idle.
+    Gone,
+}
+
 struct Board<Tag, T, R> {
     todo: VecDeque<Item<Tag, T>>,
     done: Vec<(Tag, R)>,
     idle: Vec<(usize, Waker)>,
     /// By lane. One that is listed as idle takes no item, so that no wake is spent on a busy lane.
-    is_idle: Vec<bool>,
+    duties: Vec<Duty>,
     consumer: Option<Waker>,
     panic: Option<Panic>,
     has_lost_a_lane: bool,
     /// No more items will come, so a lane with nothing to do can end.
     is_complete: bool,
+    keeps_idle_lanes: bool,
 }
 
 type Shared<Tag, T, R> = Arc<Mutex<Board<Tag, T, R>>>;
@@ -49,7 +60,9 @@ pub(super) struct Lanes<Tag, T, R> {
     /// Items that were pushed, and whose results have not been received.
     in_flight: usize,
     results: Vec<(Tag, R)>,
-    to_wake: Vec<Waker>,
+    to_rouse: Vec<(usize, Waker, Duty)>,
+    dismissed: Owner,
+    keeps_idle_lanes: bool,
 }
 
 impl<Tag, T, R> Lanes<Tag, T, R> {
@@ -59,10 +72,11 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
             done: Vec::new(),
             idle: Vec::new(),
             consumer: None,
-            is_idle: Vec::new(),
+            duties: Vec::new(),
             panic: None,
             has_lost_a_lane: false,
             is_complete: false,
+            keeps_idle_lanes: false,
         };
         Self {
             tasks: Vec::new(),
@@ -70,7 +84,9 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
             outbox: Vec::new(),
             in_flight: 0,
             results: Vec::new(),
-            to_wake: Vec::new(),
+            to_rouse: Vec::new(),
+            dismissed: Owner::default(),
+            keeps_idle_lanes: false,
         }
     }
 
@@ -101,7 +117,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
         let _stale = consumer.map(|consumer| register(&mut board.consumer, consumer));
         drop(board);
         if let Some(panic) = failure {
-            self.stop();
+            self.tasks.clear();
             panic.resume();
         }
         self.in_flight -= self.results.len();
@@ -121,20 +137,18 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
             return;
         }
         let mut board = self.board.lock_busy();
-        let Board { idle, is_idle, .. } = &mut *board;
+        let Board { idle, duties, .. } = &mut *board;
         for (lane, waker) in idle.drain(idle.len().saturating_sub(self.outbox.len())..) {
-            is_idle[lane] = false;
-            self.to_wake.push(waker);
+            (self.to_rouse).push((lane, waker, mem::replace(&mut duties[lane], Duty::Busy)));
         }
         let lanes = self.tasks.len().max(self.in_flight.min(limit));
-        is_idle.resize(lanes, false);
+        duties.resize(lanes, Duty::Busy);
         board.is_complete = is_last;
         board.todo.extend(self.outbox.drain(..));
         drop(board);
 
-        self.to_wake.drain(..).for_each(Waker::wake);
-        for index in self.tasks.len()..lanes {
-            self.tasks.push(spawn(Lane {
+        let start = |index| {
+            let lane = Lane {
                 board: self.board.clone(),
                 index,
                 f: f.clone(),
@@ -143,17 +157,43 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
                 tag: None,
                 context: Context::NONE,
                 is_dismissed: false,
-            }));
+            };
+            spawn(lane)
+        };
+        for (lane, waker, was) in self.to_rouse.drain(..) {
+            match was {
+                Duty::Gone => self.dismissed.enter(|| self.tasks[lane] = start(lane)),
+                _ => waker.wake(),
+            }
         }
+        self.tasks.extend((self.tasks.len()..lanes).map(start));
+    }
+
+    #[inline]
+    pub(super) fn keep_idle_lanes(&mut self, keeps: bool) {
+        if mem::replace(&mut self.keeps_idle_lanes, keeps) == keeps {
+            return;
+        }
+        let mut board = self.board.lock();
+        board.keeps_idle_lanes = keeps;
+        let leaving = board.idle.iter().filter(|_| !keeps);
+        let leaving: Vec<_> = leaving.map(|(_, waker)| waker.clone()).collect();
+        drop(board);
+        leaving.into_iter().for_each(Waker::wake);
     }
 
     pub(super) fn len(&self) -> usize {
         self.tasks.len()
     }
 
-    /// Cancels the lanes.
-    pub(super) fn stop(&mut self) {
-        self.tasks.clear();
+    /// Cancels the lanes once the last item has ended.
+    pub(super) fn dismiss(&mut self) {
+        self.dismissed.enter(|| self.tasks.clear());
+    }
+
+    /// Ready when the dismissed lanes have been dropped, and their clones of `f` with them.
+    pub(super) fn poll_gone(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
+        self.dismissed.poll_settled(cx)
     }
 }
 
@@ -179,7 +219,10 @@ pin_project! {
             }
             let mut this = this.project();
             let mut board = this.board.lock();
-            board.has_lost_a_lane = true;
+            match &mut board.duties[*this.index] {
+                Duty::Busy => board.has_lost_a_lane = true,
+                duty => *duty = Duty::Gone,
+            }
             let consumer = board.consumer.take();
             drop(board);
             wake(consumer);
@@ -229,14 +272,17 @@ where
                 board.done.push(result);
                 board.consumer.take()
             });
-            if !board.is_idle[*self.index] {
+            if board.duties[*self.index] == Duty::Busy {
                 *self.next = board.todo.pop_front();
                 *self.is_dismissed = self.next.is_none() && board.is_complete;
                 if self.next.is_none() && !board.is_complete {
-                    board.is_idle[*self.index] = true;
+                    board.duties[*self.index] = Duty::Idle;
                     board.idle.push((*self.index, cx.waker().clone()));
                 }
+            } else if !board.keeps_idle_lanes {
+                (board.duties[*self.index], *self.is_dismissed) = (Duty::Gone, true);
             }
+            let stays = board.keeps_idle_lanes;
             drop(board);
 
             let must_yield = has_started_one || consumer.is_some();
@@ -245,7 +291,11 @@ where
                 return Poll::Ready(());
             }
             if self.next.is_none() {
-                return Poll::Pending;
+                return if stays {
+                    Poll::Pending
+                } else {
+                    pin!(tokio::task::yield_now()).poll(cx)
+                };
             }
             if must_yield {
                 cx.waker().wake_by_ref();

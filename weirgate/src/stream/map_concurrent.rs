@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
+use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::lanes::{Item, Lanes};
@@ -64,6 +65,8 @@ pin_project! {
         window: Window<R>,
         pace: Pace,
         has_yielded: bool,
+        // A refill was cut short, and the task yields before the next.
+        must_yield: bool,
     }
 }
 
@@ -79,12 +82,13 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
             window: Window::new(Shape::new(limit)),
             pace: Pace::default(),
             has_yielded: false,
+            must_yield: false,
         }
     }
 
     /// Hands each result on as soon as it is there.
     pub fn unordered(mut self) -> Self {
-        self.window.shape.is_ordered = false;
+        self.window.give_up_order();
         self
     }
 
@@ -117,13 +121,14 @@ where
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
-        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        // Paid for only afterwards, so that maps can chain deeper than a task has budget.
+        drop(ready!(coop::poll_proceed(cx)));
         let mut this = self.project();
         let result = match this.pace.is_brisk && this.window.takeable() > 1 {
             true => this.window.take(),
             false => ready!(this.exchange(cx)),
         };
-        budget.made_progress();
+        _ = coop::poll_proceed(cx).map(|budget| budget.made_progress());
         Poll::Ready(result)
     }
 
@@ -147,10 +152,17 @@ where
             self.receive(None);
         }
         loop {
+            if std::mem::take(self.must_yield) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             let result = self.window.take();
             self.refill(cx);
             if self.input.is_none() && self.lanes.in_flight() == 0 && self.released.is_empty() {
-                self.lanes.stop();
+                self.lanes.dismiss();
+                if result.is_none() {
+                    ready!(self.lanes.poll_gone(cx));
+                }
                 return Poll::Ready(result);
             }
             if result.is_some() {
@@ -205,13 +217,14 @@ where
                 break;
             };
             if pulled == PULLED_AT_ONCE {
+                *self.must_yield = true;
                 cx.waker().wake_by_ref();
                 break;
             }
             pulled += 1;
             match input.poll_next(cx) {
                 Poll::Ready(Some(input)) => {
-                    let (tag, context) = (self.window.admit(), Context::current());
+                    let (tag, context) = (self.window.admit(), Context::leased());
                     let item = self.order.arrive(Item {
                         tag,
                         input,
@@ -224,6 +237,7 @@ where
             }
         }
         let is_last = self.input.is_none() && self.released.is_empty() && self.order.is_clear();
+        (self.lanes).keep_idle_lanes(self.pace.is_brisk && self.window.len() > 0);
         self.lanes.send(self.f, limit, is_last);
     }
 }

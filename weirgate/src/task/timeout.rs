@@ -10,7 +10,7 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use crate::clock::{self, Alarm};
-use crate::context::{Owned, owned, with_deadline};
+use crate::context::{Lease, Owned, owned};
 use crate::error::DeadlineExceeded;
 
 /// Runs `future` for at most `duration`, counted from the first poll.
@@ -75,6 +75,7 @@ pin_project! {
         deadline: Option<Instant>,
         #[pin]
         alarm: Alarm,
+        lease: Lease,
         has_yielded: bool,
     }
 }
@@ -87,6 +88,7 @@ impl<F: Future> Timeout<F, F::Output> {
             duration,
             deadline,
             alarm: Alarm::default(),
+            lease: Lease::default(),
             has_yielded: false,
         });
         Self { timed }
@@ -102,7 +104,7 @@ impl<F: Future> Future for Timed<F> {
         if let Some(duration) = this.duration.take() {
             *this.deadline = clock::after(duration);
         }
-        if let Poll::Ready(output) = with_deadline(*this.deadline, || this.future.poll(cx)) {
+        if let Poll::Ready(output) = this.lease.enter(*this.deadline, || this.future.poll(cx)) {
             return Poll::Ready(Ok(output));
         }
         ready!(this.alarm.poll_at(*this.deadline, cx));

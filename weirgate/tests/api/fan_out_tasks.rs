@@ -181,10 +181,14 @@ fn the_newest_waker_is_woken_by_an_item_and_by_the_input() {
         assert!(work.poll().is_pending() && work.poll().is_pending());
         assert!(!work.is_woken());
         gate.notify_one();
-        while !work.is_woken() {
+        loop {
             yield_now().await;
+            if work.is_woken()
+                && let Poll::Ready(results) = work.poll()
+            {
+                break assert_eq!(results, in_order(1));
+            }
         }
-        assert_eq!(work.output(), in_order(1));
     });
 }
 

@@ -193,3 +193,76 @@ fn a_key_is_forgotten_with_its_last_item() {
         assert_eq!(Arc::strong_count(&token), 1);
     });
 }
+
+#[test]
+fn maps_chain_deeper_than_a_task_has_budget() {
+    on_both_runtimes!(async {
+        let mut results = stream::iter([0, 1]).boxed();
+        for _ in 0..200 {
+            results = results.map_concurrent(2, async |n| n + 1).boxed();
+        }
+        assert_eq!(results.collect::<Vec<_>>().await, [200, 201]);
+    });
+}
+
+#[test]
+fn giving_up_the_order_halfway_loses_nothing() {
+    on_paused_clock(async {
+        let f = |n| taking([10, 50, 5, 30][n], n).map(Result::unwrap);
+        let mut results = stream::iter(0..4).map_concurrent(4, f);
+        assert_eq!(results.next().await, Some(0));
+        assert_eq!(results.unordered().collect::<Vec<_>>().await, [2, 3, 1]);
+    });
+}
+
+#[test]
+fn no_clone_of_the_closure_outlives_a_stream_that_was_read_to_its_end() {
+    on_both_runtimes!(async {
+        let shared = Arc::new(7);
+        let captured = shared.clone();
+        let results = stream::iter(0..8).map_concurrent(4, async move |n| n + *captured);
+        assert_eq!(results.count().await, 8);
+        assert_eq!(Arc::into_inner(shared), Some(7));
+    });
+}
+
+#[test]
+fn the_largest_limit_takes_a_bounded_number_of_items_between_yields() {
+    each(ALL, async |form| {
+        let pulled = Arc::new(Mutex::new(0));
+        let count = pulled.clone();
+        let input = (0..).inspect(move |_| *count.lock().unwrap() += 1);
+        let mut work = form.limit(usize::MAX).map(input, async |n| Ok(n));
+        for _ in 0..4 {
+            assert!(futures::poll!(&mut work).is_pending());
+            let pulled = std::mem::take(&mut *pulled.lock().unwrap());
+            assert!(pulled <= 2_048, "{pulled}");
+            yield_now().await;
+        }
+    });
+}
+
+#[test]
+fn a_timeout_around_next_that_did_not_fire_fails_no_later_item() {
+    on_paused_clock(async {
+        let limiter = weirgate::Limiter::new(1, 8);
+        let f = async move |n| limiter.run(taking(60, n)).await.is_ok();
+        let mut results = stream::iter(0..4).map_concurrent(4, f);
+        for _ in 0..4 {
+            assert_eq!(
+                weirgate::timeout(ms(100), results.next()).await,
+                Ok(Some(true))
+            );
+        }
+    });
+}
+
+#[test]
+fn a_stream_with_no_item_running_outlives_its_first_runtime() {
+    let (sender, input) = futures::channel::mpsc::unbounded();
+    let mut results = input.map_concurrent(1, async |n| n);
+    for n in 0..2 {
+        sender.unbounded_send(n).unwrap();
+        assert_eq!(current_thread().block_on(results.next()), Some(n));
+    }
+}
