@@ -14,6 +14,7 @@ mod map;
 mod pool;
 mod run;
 mod scope;
+mod subject;
 mod submit;
 mod tally;
 
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
         pool::rows(),
         fan_out::rows(),
         map::rows(),
+        subject::rows(),
     ]
     .into_iter()
     .flatten()

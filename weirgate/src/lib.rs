@@ -17,6 +17,7 @@
 //! # Ok(()) }
 //! ```
 
+mod budget;
 mod clock;
 pub mod context;
 mod error;
@@ -28,6 +29,7 @@ pub mod scope;
 pub mod shutdown;
 mod slots;
 pub mod stream;
+mod subject;
 mod sync;
 mod task;
 
@@ -41,4 +43,8 @@ pub use scope::{
 };
 pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
 pub use stream::FlowExt;
+pub use subject::{
+    Closed, Emit, Reader, RecvError, Subject, SubjectBuilder, SubjectStats, Subscription,
+    TryEmitError,
+};
 pub use task::{Any, Deferred, Drained, Race, Task, Timeout, any, race, timeout, timeout_at, zip};

@@ -10,8 +10,8 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::gate::{Gate, Pressure};
-use super::ledger::Arrival;
-use super::queue::{Party, Ticket, Waiter};
+use super::ledger::{Arrival, Party, Waiter};
+use super::queue::Ticket;
 use crate::clock::{Alarm, has_passed};
 use crate::context::Bounds;
 use crate::error::Rejected;

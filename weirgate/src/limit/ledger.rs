@@ -6,13 +6,27 @@
 //! 4. Nothing here runs user code: wakes, launches and drops are left as [`Effects`].
 
 use std::collections::BTreeMap;
+use std::task::Waker;
 
 use super::effects::{Effect, Effects};
-use super::queue::{Party, Queue, Ticket, Waiter};
+use super::queue::{Queue, Ticket};
 use super::{Stats, Totals};
 use crate::clock::has_passed;
+use crate::context::Bounds;
 use crate::error::{Rejected, TaskError};
 use crate::task::{Crew, Ending, JobRef};
+
+pub(super) enum Party {
+    /// Runs in its own task once it is woken.
+    Caller(Waker),
+    /// Runs on a worker.
+    Job(JobRef),
+}
+
+pub(super) struct Waiter {
+    pub(super) party: Party,
+    pub(super) deadline: Option<Bounds>,
+}
 
 /// The answer to a newcomer that is not refused.
 pub(super) enum Arrival {
@@ -30,7 +44,7 @@ pub(super) struct Ledger {
     pub(super) is_watched: bool,
     /// Slots in use. While there is a loan, the slots that were lent as well.
     pub(super) active: usize,
-    pub(super) queue: Queue,
+    pub(super) queue: Queue<Waiter>,
     /// No ticket below this one is still queued.
     pub(super) served_below: Ticket,
     pub(super) totals: Totals,

@@ -5,8 +5,8 @@
 //! 1. The lobby is open only while the queue is not empty, so no slot is free for those in it.
 //! 2. Every edit but a worker's release closes it first, which moves its waiters to the queue.
 
-use super::ledger::Ledger;
-use super::queue::{Party, Ticket, Waiter};
+use super::ledger::{Ledger, Party, Waiter};
+use super::queue::Ticket;
 use crate::sync::{AtomicBool, Gap, Mutex, Ordering};
 use crate::task::JobRef;
 

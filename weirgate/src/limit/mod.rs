@@ -23,6 +23,7 @@ mod turn;
 pub use builder::LimiterBuilder;
 pub use limiter::Limiter;
 pub use permit::{Acquire, Permit, Revoked};
+pub(crate) use queue::{Queue, Ticket};
 pub use run::{Run, TryRun};
 pub use stats::{Stats, Totals};
 pub(crate) use turn::Turn;

@@ -4,55 +4,48 @@
 //! waiters, so memory follows use and the front is never a gap.
 
 use std::collections::VecDeque;
-use std::task::Waker;
-
-use crate::context::Bounds;
-use crate::task::JobRef;
 
 /// An empty queue keeps room for this many waiters.
 const KEPT_CAPACITY: usize = 1 << 16;
 
-pub(super) enum Party {
-    /// Runs in its own task once it is woken.
-    Caller(Waker),
-    /// Runs on a worker.
-    Job(JobRef),
-}
-
-pub(super) struct Waiter {
-    pub(super) party: Party,
-    pub(super) deadline: Option<Bounds>,
-}
-
 /// Names one wait. Tickets count up and are never reused.
-pub(super) type Ticket = u64;
+pub(crate) type Ticket = u64;
 
-#[derive(Default)]
-pub(super) struct Queue {
-    line: VecDeque<(Ticket, Option<Waiter>)>,
+pub(crate) struct Queue<W> {
+    line: VecDeque<(Ticket, Option<W>)>,
     len: usize,
     next_ticket: Ticket,
 }
 
-impl Queue {
+impl<W> Default for Queue<W> {
+    fn default() -> Self {
+        Self {
+            line: VecDeque::new(),
+            len: 0,
+            next_ticket: 0,
+        }
+    }
+}
+
+impl<W> Queue<W> {
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.len == 0
     }
 
     /// The ticket that the next waiter will get.
     #[inline]
-    pub(super) fn next_ticket(&self) -> Ticket {
+    pub(crate) fn next_ticket(&self) -> Ticket {
         self.next_ticket
     }
 
     #[inline]
-    pub(super) fn push(&mut self, waiter: Waiter) -> Ticket {
+    pub(crate) fn push(&mut self, waiter: W) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
         self.len += 1;
@@ -61,23 +54,23 @@ impl Queue {
     }
 
     #[inline]
-    pub(super) fn pop(&mut self) -> Option<(Ticket, Waiter)> {
+    pub(crate) fn pop(&mut self) -> Option<(Ticket, W)> {
         let (ticket, waiter) = self.line.pop_front()?;
         self.note_departure();
         Some((ticket, waiter.expect("the front is never a gap")))
     }
 
-    pub(super) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut Waiter> {
+    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut W> {
         self.entry(ticket)?.as_mut()
     }
 
-    pub(super) fn remove(&mut self, ticket: Ticket) -> Option<Waiter> {
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<W> {
         let waiter = self.entry(ticket)?.take()?;
         self.note_departure();
         Some(waiter)
     }
 
-    fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<Waiter>> {
+    fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<W>> {
         let index = self.line.binary_search_by_key(&ticket, |entry| entry.0);
         Some(&mut self.line[index.ok()?].1)
     }

@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use super::effects::Effect;
 use super::gate::{Editor, Gate};
-use super::ledger::Arrival;
-use super::queue::{Party, Ticket, Waiter};
+use super::ledger::{Arrival, Party, Waiter};
+use super::queue::Ticket;
 use crate::clock::has_passed;
 use crate::context::Bounds;
 use crate::error::{Rejected, TaskError};

@@ -1,12 +1,16 @@
 //! The one trait through which all operators are called.
 
+use std::convert::identity;
 use std::hash::Hash;
 
 use futures_core::Stream;
 
 use super::MapConcurrent;
 use super::order::{AnyOrder, PerKey};
+use crate::context::Context;
 use crate::fan_out::FanOut;
+use crate::subject::{Subject, share};
+use crate::task::{Task, spawn};
 
 /// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
 pub trait FlowExt: Stream + Sized {
@@ -96,6 +100,65 @@ pub trait FlowExt: Stream + Sized {
         T: Send + 'static,
     {
         MapConcurrent::new(self, limit, PerKey::new(key), f)
+    }
+
+    /// Feeds `subject` from this stream on a task of its own, and completes it at the end.
+    ///
+    /// The stream is not polled until the subject has a reader. Dropping the task stops the feed,
+    /// which abandons the subject if that was its last producer.
+    ///
+    /// ```
+    /// use futures::{TryStreamExt, stream};
+    /// use weirgate::{FlowExt, Subject};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let numbers = Subject::<u32>::publish(16);
+    /// let (first, second) = (numbers.subscribe(), numbers.subscribe());
+    /// let _feed = stream::iter(1..=3).share(numbers);
+    /// assert_eq!(first.try_collect().await, Ok(vec![1, 2, 3]));
+    /// assert_eq!(second.try_collect().await, Ok(vec![1, 2, 3]));
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    #[doc(alias("shareIn", "multicast", "publish"))]
+    fn share<E>(self, subject: Subject<Self::Item, E>) -> Task<()>
+    where
+        Self: Send + 'static,
+        Self::Item: Send,
+        E: Send + 'static,
+    {
+        spawn(share(self, subject, Ok), Context::current())
+    }
+
+    /// As [`share`](Self::share) for a stream of `Result`s, whose first error fails the subject.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::{FlowExt, RecvError, Subject};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let readings = Subject::publish(16);
+    /// let reader = readings.subscribe();
+    /// let _feed = stream::iter([Ok(1), Err("unplugged")]).try_share(readings);
+    /// assert_eq!(reader.collect::<Vec<_>>().await, [Ok(1), Err(RecvError::Failed("unplugged"))]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    fn try_share<T, E>(self, subject: Subject<T, E>) -> Task<()>
+    where
+        Self: Stream<Item = Result<T, E>> + Send + 'static,
+        T: Send + 'static,
+        E: Send + 'static,
+    {
+        spawn(share(self, subject, identity), Context::current())
     }
 }
 

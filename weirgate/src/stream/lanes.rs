@@ -158,7 +158,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
                 context: Context::NONE,
                 is_dismissed: false,
             };
-            spawn(lane)
+            spawn(lane, Context::NONE)
         };
         for (lane, waker, was) in self.to_rouse.drain(..) {
             match was {

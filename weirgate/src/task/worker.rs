@@ -13,17 +13,14 @@ use std::task::{Context, Poll, ready};
 use super::running::Shift;
 use super::{Home, Job, JobRef, Next, Setup, Task, backlog};
 
-/// Runs `future` on the current runtime, with no keeper and no context.
-pub(crate) fn spawn<F>(future: F) -> Task<F::Output>
+/// Runs `future` on the current runtime, with no keeper.
+#[track_caller]
+pub(crate) fn spawn<F>(future: F, context: crate::context::Context) -> Task<F::Output>
 where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    let (job, task) = Job::create(
-        future,
-        Setup::new(Home::current(), crate::context::Context::NONE),
-        None,
-    );
+    let (job, task) = Job::create(future, Setup::detachable(Home::current(), context), None);
     launch(job);
     task
 }

@@ -1,0 +1,261 @@
+//! One stream of values to many readers. An item is one delivery to one reader.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use tokio::sync::{broadcast, mpsc};
+use tokio::task::JoinSet;
+use weirgate::Subject;
+
+use crate::harness::Row;
+
+const CAPACITY: usize = 256;
+
+trait Value: Clone + Send + Sync + 'static {
+    const NAME: &str;
+
+    fn new(number: u64) -> Self;
+
+    fn number(&self) -> u64;
+}
+
+impl Value for u64 {
+    const NAME: &str = "`u64`";
+
+    fn new(number: u64) -> Self {
+        number
+    }
+
+    fn number(&self) -> u64 {
+        *self
+    }
+}
+
+impl Value for Arc<u64> {
+    const NAME: &str = "`Arc`";
+
+    fn new(number: u64) -> Self {
+        Arc::new(number)
+    }
+
+    fn number(&self) -> u64 {
+        **self
+    }
+}
+
+impl Value for (u64, String) {
+    const NAME: &str = "`String`";
+
+    fn new(number: u64) -> Self {
+        (
+            number,
+            String::from("an event of forty bytes or thereabouts"),
+        )
+    }
+
+    fn number(&self) -> u64 {
+        self.0
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    producers: u64,
+    readers: u64,
+    capacity: usize,
+}
+
+pub fn rows() -> Vec<Row> {
+    let shape = |producers, readers, capacity| Shape {
+        producers,
+        readers,
+        capacity,
+    };
+    vec![
+        row::<u64>(shape(1, 1, CAPACITY)),
+        row::<u64>(shape(1, 8, CAPACITY)),
+        row::<u64>(shape(1, 64, CAPACITY)),
+        row::<Arc<u64>>(shape(1, 1, CAPACITY)),
+        row::<Arc<u64>>(shape(1, 8, CAPACITY)),
+        row::<(u64, String)>(shape(1, 1, CAPACITY)),
+        row::<(u64, String)>(shape(1, 8, CAPACITY)),
+        row::<u64>(shape(4, 1, CAPACITY)),
+        row::<u64>(shape(4, 8, CAPACITY)),
+        row::<u64>(shape(1, 1, 1)),
+        row::<u64>(shape(1, 8, 1)),
+        row::<u64>(shape(1, 8, 8192)),
+        Row::new("subject, one value there and back", echo).peer("`mpsc`", echo_mpsc),
+    ]
+}
+
+fn row<V: Value>(shape: Shape) -> Row {
+    let Shape {
+        producers,
+        readers,
+        capacity,
+    } = shape;
+    let name = format!(
+        "subject, {producers} to {readers}, capacity {capacity}, {}",
+        V::NAME
+    );
+    Row::new(name, move |n| subject::<V>(n, shape))
+        .peer("an `mpsc` each", move |n| mpsc_each::<V>(n, shape))
+        .peer("async-broadcast", move |n| async_broadcast::<V>(n, shape))
+        .peer("`broadcast`, paced", move |n| {
+            paced_broadcast::<V>(n, shape)
+        })
+}
+
+/// The tasks of one run. Reader `r` counts value `v` as delivery number `v * readers + r`.
+struct Run {
+    shape: Shape,
+    values: u64,
+    tasks: JoinSet<u64>,
+}
+
+impl Run {
+    fn new(count: u64, shape: Shape) -> Self {
+        let (values, tasks) = (count / shape.readers, JoinSet::new());
+        Self {
+            shape,
+            values,
+            tasks,
+        }
+    }
+
+    fn share_of(&self, producer: u64) -> impl Iterator<Item = u64> + use<> {
+        (producer..self.values).step_by(self.shape.producers as usize)
+    }
+
+    async fn sum(self) -> u64 {
+        let readers = self.shape.readers;
+        let values: u64 = self.tasks.join_all().await.into_iter().sum();
+        values * readers + self.values * (0..readers).sum::<u64>()
+    }
+}
+
+/// Spawns the readers and producers of a run. A macro, as closures cannot lend to `Send` futures.
+macro_rules! run {
+    ($run:ident, $subscribe:expr, |$reader:ident| $receive:expr, $sender:ident, |$number:ident| $send:expr) => {{
+        for _ in 0..$run.shape.readers {
+            let (mut $reader, values) = ($subscribe, $run.values);
+            $run.tasks.spawn(async move {
+                let mut sum = 0;
+                for _ in 0..values {
+                    sum += $receive.number();
+                }
+                sum
+            });
+        }
+        for producer in 0..$run.shape.producers {
+            let ($sender, numbers) = ($sender.clone(), $run.share_of(producer));
+            $run.tasks.spawn(async move {
+                for $number in numbers {
+                    $send;
+                }
+                0
+            });
+        }
+        $run.sum().await
+    }};
+}
+
+async fn subject<V: Value>(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let subject = Subject::<V>::publish(shape.capacity);
+    run!(
+        run,
+        subject.subscribe(),
+        |reader| reader.next().await.unwrap().unwrap(),
+        subject,
+        |number| subject.emit(V::new(number)).await.unwrap()
+    )
+}
+
+async fn mpsc_each<V: Value>(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let channels = (0..shape.readers).map(|_| mpsc::channel::<V>(shape.capacity));
+    let (senders, mut receivers): (Vec<_>, Vec<_>) = channels.unzip();
+    run!(
+        run,
+        receivers.pop().unwrap(),
+        |reader| reader.recv().await.unwrap(),
+        senders,
+        |number| {
+            let (value, (last, others)) = (V::new(number), senders.split_last().unwrap());
+            for sender in others {
+                sender.send(value.clone()).await.unwrap();
+            }
+            last.send(value).await.unwrap();
+        }
+    )
+}
+
+async fn async_broadcast<V: Value>(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let (sender, receiver) = async_broadcast::broadcast::<V>(shape.capacity);
+    let _inactive = receiver.deactivate();
+    run!(
+        run,
+        sender.new_receiver(),
+        |reader| reader.recv_direct().await.unwrap(),
+        sender,
+        |number| sender.broadcast_direct(V::new(number)).await.unwrap()
+    )
+}
+
+/// Tokio's channel cannot wait, so to lose nothing its producers yield while it is full.
+async fn paced_broadcast<V: Value>(count: u64, shape: Shape) -> u64 {
+    const BURST: u64 = 32;
+    let mut run = Run::new(count, shape);
+    let burst = BURST.min(shape.capacity as u64);
+    let sender = broadcast::Sender::<V>::new(shape.capacity + (burst * shape.producers) as usize);
+    run!(
+        run,
+        sender.subscribe(),
+        |reader| reader.recv().await.unwrap(),
+        sender,
+        |number| {
+            while (number / shape.producers).is_multiple_of(burst) && sender.len() >= shape.capacity
+            {
+                tokio::task::yield_now().await;
+            }
+            assert!(sender.send(V::new(number)).is_ok());
+        }
+    )
+}
+
+async fn echo(count: u64) -> u64 {
+    let (there, back) = (
+        Subject::<u64>::publish(CAPACITY),
+        Subject::<u64>::publish(CAPACITY),
+    );
+    let (mut calls, mut answers) = (there.subscribe(), back.subscribe());
+    tokio::spawn(async move {
+        while let Some(Ok(number)) = calls.next().await {
+            back.emit(number).await.unwrap();
+        }
+    });
+    let mut sum = 0;
+    for number in 0..count {
+        there.emit(number).await.unwrap();
+        sum += answers.next().await.unwrap().unwrap();
+    }
+    sum
+}
+
+async fn echo_mpsc(count: u64) -> u64 {
+    let ((there, mut calls), (back, mut answers)) =
+        (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY));
+    tokio::spawn(async move {
+        while let Some(number) = calls.recv().await {
+            back.send(number).await.unwrap();
+        }
+    });
+    let mut sum = 0;
+    for number in 0..count {
+        there.send(number).await.unwrap();
+        sum += answers.recv().await.unwrap();
+    }
+    sum
+}

@@ -1,0 +1,89 @@
+//! A subject's options.
+
+use std::convert::Infallible;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Subject;
+use super::hub::Hub;
+use super::log::{Log, Spent};
+use crate::error::nonzero;
+
+/// Options for a [`Subject`], from [`Subject::builder`].
+#[derive(Debug)]
+#[must_use = "call `build` to get the subject"]
+pub struct SubjectBuilder<T, E = Infallible> {
+    capacity: usize,
+    history: usize,
+    initial: Option<T>,
+    max_age: Option<Duration>,
+    is_lossy: bool,
+    error: PhantomData<fn() -> E>,
+}
+
+impl<T, E> SubjectBuilder<T, E> {
+    #[track_caller]
+    pub(super) fn new(capacity: usize) -> Self {
+        Self {
+            capacity: nonzero("capacity", capacity),
+            history: 0,
+            initial: None,
+            max_age: None,
+            is_lossy: false,
+            error: PhantomData,
+        }
+    }
+
+    /// Gives each new reader the last `count` values first. They do not count against the capacity.
+    ///
+    /// # Panics
+    ///
+    /// If `count` is 0.
+    #[track_caller]
+    pub fn replay(mut self, count: usize) -> Self {
+        self.history = nonzero("count", count);
+        self
+    }
+
+    /// Starts the history with `value`, and keeps at least the latest value in it.
+    pub fn initial(mut self, value: T) -> Self {
+        self.history = self.history.max(1);
+        self.initial = Some(value);
+        self
+    }
+
+    /// Takes a value out of the history when it is `age` old.
+    ///
+    /// No timer runs for this: the value is dropped at the next emit, subscription or `latest`.
+    pub fn max_age(mut self, age: Duration) -> Self {
+        self.max_age = Some(age);
+        self
+    }
+
+    /// Never holds a producer back. A reader that is more than the capacity behind loses the oldest
+    /// values, and gets [`RecvError::Lagged`](crate::RecvError::Lagged) with their count.
+    pub fn lossy(mut self) -> Self {
+        self.is_lossy = true;
+        self
+    }
+
+    /// Makes the subject.
+    ///
+    /// # Panics
+    ///
+    /// If there is a `max_age` and no history for it to limit.
+    #[track_caller]
+    pub fn build(self) -> Subject<T, E> {
+        let has_history = self.history > 0;
+        assert!(
+            has_history || self.max_age.is_none(),
+            "`max_age` needs a `replay` count"
+        );
+        let mut log = Log::new(self.history, self.max_age);
+        if let Some(value) = self.initial {
+            log.push(value, 0, &mut Spent::default());
+        }
+        Subject(Arc::new(Hub::new(log, self.capacity, self.is_lossy)))
+    }
+}

@@ -1,0 +1,91 @@
+//! A producer's wait for room.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::Closed;
+use super::hub::Hub;
+use crate::budget::poll_step;
+use crate::limit::Ticket;
+
+/// The future of [`Subject::emit`](crate::Subject::emit).
+#[must_use = "the value is not emitted unless this is awaited"]
+pub struct Emit<'a, T, E> {
+    hub: &'a Hub<T, E>,
+    value: Option<T>,
+    /// A producer whose ticket is no longer in the queue has been promised a place.
+    ticket: Option<Ticket>,
+}
+
+impl<'a, T, E> Emit<'a, T, E> {
+    #[inline]
+    pub(super) fn new(hub: &'a Hub<T, E>, value: T) -> Self {
+        Self {
+            hub,
+            value: Some(value),
+            ticket: None,
+        }
+    }
+
+    #[cold]
+    fn withdraw(&mut self, ticket: Ticket) {
+        let mut state = self.hub.state.lock();
+        let waker = state.queue.remove(ticket);
+        state.promised -= u64::from(waker.is_none());
+        state.serve_producers();
+        self.hub.unlock(state);
+    }
+}
+
+impl<T, E> Unpin for Emit<'_, T, E> {}
+
+impl<T, E> Future for Emit<'_, T, E> {
+    type Output = Result<(), Closed<T>>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(poll_step(cx));
+        let hub = self.hub;
+        let mut state = hub.state.lock_busy();
+        match self.ticket {
+            None if state.terminal.is_some() || state.admits_newcomer() => {}
+            None => {
+                self.ticket = Some(state.queue.push(cx.waker().clone()));
+                state.serve_producers();
+                hub.unlock(state);
+                return Poll::Pending;
+            }
+            Some(ticket) => {
+                if let Some(waker) = state.queue.get_mut(ticket) {
+                    let _stale = std::mem::replace(waker, cx.waker().clone());
+                    drop(state);
+                    return Poll::Pending;
+                }
+                state.promised -= 1;
+                self.ticket = None;
+            }
+        }
+        let value = self.value.take().expect("`Emit` polled after it ended");
+        if state.terminal.is_some() {
+            return Poll::Ready(Err(Closed(value)));
+        }
+        hub.push(state, value);
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T, E> Drop for Emit<'_, T, E> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            self.withdraw(ticket);
+        }
+    }
+}
+
+impl<T, E> fmt::Debug for Emit<'_, T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emit").finish_non_exhaustive()
+    }
+}

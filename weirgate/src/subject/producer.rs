@@ -1,0 +1,236 @@
+//! The subject's public calls.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+
+use super::hub::{Hub, State};
+use super::log::Spent;
+use super::{Emit, RecvError, SubjectBuilder, SubjectStats, Subscription, TryEmitError};
+
+/// Sends each value to every reader, and ends with a completion or a failure that they all see.
+///
+/// Nothing is lost unless you ask for that: `emit` waits while the slowest reader is `capacity`
+/// values behind. Clones are producers of the same subject, and all readers see their values in one
+/// order. If the last producer is dropped with no terminal, readers get [`RecvError::Abandoned`].
+///
+/// ```
+/// use futures::TryStreamExt;
+/// use weirgate::Subject;
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let prices = Subject::<u32>::behavior(100, 256);
+/// let early = prices.subscribe();
+/// prices.emit(101).await?;
+/// let late = prices.subscribe();
+/// prices.emit(102).await?;
+/// prices.complete();
+///
+/// assert_eq!(early.try_collect::<Vec<_>>().await?, [100, 101, 102]);
+/// assert_eq!(late.try_collect::<Vec<_>>().await?, [101, 102]);
+/// # Ok(()) }
+/// ```
+///
+/// Values are cloned under the subject's lock, so put large ones in an `Arc`.
+#[doc(alias(
+    "SharedFlow",
+    "StateFlow",
+    "PublishSubject",
+    "BehaviorSubject",
+    "ReplaySubject"
+))]
+pub struct Subject<T, E = Infallible>(pub(super) Arc<Hub<T, E>>);
+
+impl<T, E> Subject<T, E> {
+    /// A subject whose readers get the values emitted after they subscribe.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn publish(capacity: usize) -> Self {
+        Self::builder(capacity).build()
+    }
+
+    /// A subject whose readers get the latest value first, which is `initial` to begin with.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn behavior(initial: T, capacity: usize) -> Self {
+        Self::builder(capacity).initial(initial).build()
+    }
+
+    /// A subject whose readers get the last `count` values first.
+    ///
+    /// # Panics
+    ///
+    /// If `count` or `capacity` is 0.
+    #[track_caller]
+    pub fn replay(count: usize, capacity: usize) -> Self {
+        Self::builder(capacity).replay(count).build()
+    }
+
+    /// As [`publish`](Self::publish), with options.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let recent = weirgate::Subject::<String>::builder(256)
+    ///     .replay(10)
+    ///     .max_age(Duration::from_secs(60))
+    ///     .lossy()
+    ///     .build();
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn builder(capacity: usize) -> SubjectBuilder<T, E> {
+        SubjectBuilder::new(capacity)
+    }
+
+    /// Waits for room, and gives `value` to every reader. Waiting producers are served in turn.
+    ///
+    /// With no reader, the value goes only to the history, and is counted as `unheard`.
+    ///
+    /// # Errors
+    ///
+    /// [`Closed`](crate::Closed) gives the value back if the subject has had its terminal.
+    ///
+    /// # Cancel safety
+    ///
+    /// If the call is dropped before it returns, no reader gets the value.
+    #[inline]
+    pub fn emit(&self, value: T) -> Emit<'_, T, E> {
+        Emit::new(&self.0, value)
+    }
+
+    /// As [`emit`](Self::emit), if there is room now.
+    ///
+    /// # Errors
+    ///
+    /// [`TryEmitError`] gives the value back, and says why.
+    #[inline]
+    pub fn try_emit(&self, value: T) -> Result<(), TryEmitError<T>> {
+        let mut state = self.0.state.lock_busy();
+        if state.terminal.is_some() {
+            return Err(TryEmitError::Closed(value));
+        }
+        if !state.admits_newcomer() {
+            return Err(TryEmitError::Full(value));
+        }
+        self.0.push(state, value);
+        Ok(())
+    }
+
+    /// Ends the subject. Readers get what was emitted, and then their streams end.
+    ///
+    /// The first terminal is final: false means that there has been one.
+    pub fn complete(&self) -> bool {
+        self.0.end(Ok(()))
+    }
+
+    /// As [`complete`](Self::complete), and every reader gets [`RecvError::Failed`] last.
+    pub fn fail(&self, error: E) -> bool {
+        self.0.end(Err(RecvError::Failed(error)))
+    }
+
+    /// A handle that can only subscribe. It does not keep the subject from being abandoned.
+    pub fn reader(&self) -> Reader<T, E> {
+        Reader(self.0.clone())
+    }
+
+    /// Waits until there are `count` subscriptions. False if the terminal came first.
+    pub async fn wait_for_subscribers(&self, count: usize) -> bool {
+        self.wait_for(|state| state.cursors.len() >= count).await
+    }
+
+    /// The live subscriptions.
+    pub fn subscriber_count(&self) -> usize {
+        self.0.state.lock().cursors.len()
+    }
+
+    /// One consistent snapshot of the subject.
+    pub fn stats(&self) -> SubjectStats {
+        self.0.stats()
+    }
+
+    /// Waits until `condition` holds, or else for the terminal.
+    pub(super) async fn wait_for(&self, condition: impl Fn(&State<T, E>) -> bool) -> bool {
+        tokio::task::coop::consume_budget().await;
+        loop {
+            let changed = self.0.changed.notified();
+            {
+                let state = self.0.state.lock();
+                if state.terminal.is_some() || condition(&state) {
+                    return state.terminal.is_none();
+                }
+            }
+            changed.await;
+        }
+    }
+}
+
+impl<T: Clone, E> Subject<T, E> {
+    /// Adds a reader. It gets the history, if there is one, and every value emitted after this call.
+    pub fn subscribe(&self) -> Subscription<T, E> {
+        Subscription::new(&self.0)
+    }
+
+    /// The newest value in the history. A `publish` subject has none.
+    pub fn latest(&self) -> Option<T> {
+        let mut spent = Spent::default();
+        let mut state = self.0.state.lock();
+        state.log.trim(&mut spent);
+        state.log.history().next_back().cloned()
+    }
+}
+
+impl<T, E> Clone for Subject<T, E> {
+    fn clone(&self) -> Self {
+        self.0.state.lock().producers += 1;
+        Self(self.0.clone())
+    }
+}
+
+impl<T, E> Drop for Subject<T, E> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.producers -= 1;
+        let is_last = state.producers == 0;
+        drop(state);
+        if is_last {
+            self.0.end(Err(RecvError::Abandoned));
+        }
+    }
+}
+
+impl<T, E> fmt::Debug for Subject<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Subject").field(&self.stats()).finish()
+    }
+}
+
+/// Subscribes to a [`Subject`], and can do nothing else. It comes from [`Subject::reader`].
+pub struct Reader<T, E = Infallible>(Arc<Hub<T, E>>);
+
+impl<T: Clone, E> Reader<T, E> {
+    /// As [`Subject::subscribe`].
+    pub fn subscribe(&self) -> Subscription<T, E> {
+        Subscription::new(&self.0)
+    }
+}
+
+impl<T, E> Clone for Reader<T, E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T, E> fmt::Debug for Reader<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reader").field(&self.0.stats()).finish()
+    }
+}

@@ -1,0 +1,214 @@
+//! One reader's stream.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use futures_core::{FusedStream, Stream};
+
+use super::RecvError;
+use super::cursor::Cursor;
+use super::hub::{Hub, State, Terminal};
+use super::log::Spent;
+use crate::budget::poll_step;
+use crate::sync::Ordering;
+
+/// The most values that a reader copies at once, and the most bytes.
+const BATCH: usize = 256;
+const BATCH_BYTES: usize = 16 * 1024;
+
+/// The values of a [`Subject`](crate::Subject), from the moment of subscribing on.
+///
+/// It ends when the subject completes. A failure, or the loss of all producers, comes as one `Err`
+/// before the end. Unless the subject is lossy, a subscription that is kept and not read stops the
+/// producers, so drop it when you are done.
+///
+/// # Cancel safety
+///
+/// A `next()` that is dropped loses nothing.
+#[must_use = "a subscription that is not read holds the producers back"]
+pub struct Subscription<T, E = Infallible> {
+    hub: Arc<Hub<T, E>>,
+    cursor: Arc<Cursor>,
+    /// The cursor's key, until the reader has left.
+    key: Option<usize>,
+    is_lossy: bool,
+    /// Values copied and not yet handed out.
+    batch: VecDeque<T>,
+    /// How many of them are history, which the cursor does not count.
+    replayed: usize,
+    /// The number of the next value to copy.
+    next: u64,
+    /// The hub's `alarms` when the reader last went to sleep, and its key among the sleepers.
+    sleep: Option<(u64, usize)>,
+}
+
+impl<T: Clone, E> Subscription<T, E> {
+    pub(super) fn new(hub: &Arc<Hub<T, E>>) -> Self {
+        let mut spent = Spent::default();
+        let mut state = hub.state.lock();
+        state.log.trim(&mut spent);
+        let batch: VecDeque<T> = state.log.history().cloned().collect();
+        let next = state.log.tail();
+        let cursor = Arc::new(Cursor::at(next));
+        let subscription = Self {
+            hub: hub.clone(),
+            key: Some(state.cursors.insert(cursor.clone())),
+            cursor,
+            is_lossy: state.is_lossy,
+            replayed: batch.len(),
+            batch,
+            next,
+            sleep: None,
+        };
+        drop(state);
+        hub.changed.notify_waiters();
+        subscription
+    }
+}
+
+impl<T: Clone, E: Clone> Subscription<T, E> {
+    /// Fills the batch. Gives the terminal if nothing is left to fill it with.
+    #[inline(never)]
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Terminal<E>>> {
+        if self.key.is_none() {
+            return Poll::Ready(Some(Ok(())));
+        }
+        let mut state = self.hub.state.lock_busy();
+        if self.next < self.hub.floor.load(Ordering::Relaxed) {
+            return Poll::Ready(None);
+        }
+        if self.next < state.log.tail() {
+            let most = BATCH.min(BATCH_BYTES.div_ceil(size_of::<T>().max(1)));
+            state.log.copy(&mut self.next, most, &mut self.batch);
+            return Poll::Ready(None);
+        }
+        if let Some(terminal) = state.terminal.clone() {
+            drop(state);
+            self.leave();
+            return Poll::Ready(Some(terminal));
+        }
+        let _stale = state.stop_sleeping(self.sleep);
+        self.sleep = Some((state.alarms, state.sleepers.insert(cx.waker().clone())));
+        drop(state);
+        Poll::Pending
+    }
+}
+
+impl<T, E> Subscription<T, E> {
+    /// The number of the next live value to hand out.
+    #[inline]
+    fn position(&self) -> u64 {
+        self.next - (self.batch.len() - self.replayed) as u64
+    }
+
+    #[inline]
+    fn hand_out(&mut self) -> Option<T> {
+        if self.replayed > 0 {
+            self.replayed -= 1;
+        } else if self.cursor.advance(1) {
+            self.unblock_producers();
+        }
+        self.batch.pop_front()
+    }
+
+    /// Skips the values that a lossy subject has dropped, and says how many those were.
+    #[inline]
+    fn catch_up(&mut self) -> Option<u64> {
+        let floor = self.hub.floor.load(Ordering::Acquire);
+        let missed = floor
+            .checked_sub(self.position())
+            .filter(|missed| *missed > 0)?;
+        let mut state = self.hub.state.lock_busy();
+        state.stats.lagged += missed;
+        self.cursor.advance(missed);
+        drop(state);
+        self.next = self.next.max(floor);
+        self.batch.drain(..self.batch.len().min(missed as usize));
+        Some(missed)
+    }
+
+    #[cold]
+    fn unblock_producers(&self) {
+        let mut state = self.hub.state.lock_busy();
+        state.unblock(&self.cursor);
+        self.hub.unlock(state);
+    }
+
+    fn leave(&mut self) {
+        let Some(key) = self.key.take() else {
+            return;
+        };
+        let mut spent = Spent::default();
+        let mut state = self.hub.state.lock();
+        let _waker = state.stop_sleeping(mem::take(&mut self.sleep));
+        let floor = self.hub.floor.load(Ordering::Relaxed);
+        state.stats.lagged += floor.saturating_sub(self.position());
+        state.cursors.remove(key);
+        state.log.leave(self.next, &mut spent);
+        state.unblock(&self.cursor);
+        self.hub.unlock(state);
+    }
+}
+
+impl<T, E> State<T, E> {
+    fn stop_sleeping(&mut self, sleep: Option<(u64, usize)>) -> Option<std::task::Waker> {
+        let (_, key) = sleep.filter(|(alarms, _)| *alarms == self.alarms)?;
+        self.sleepers.try_remove(key)
+    }
+}
+
+impl<T, E> Unpin for Subscription<T, E> {}
+
+impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
+    type Item = Result<T, RecvError<E>>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if self.is_lossy
+                && self.replayed == 0
+                && let Some(missed) = self.catch_up()
+            {
+                return Poll::Ready(Some(Err(RecvError::Lagged(missed))));
+            }
+            if !self.batch.is_empty() {
+                ready!(poll_step(cx));
+                return Poll::Ready(self.hand_out().map(Ok));
+            }
+            if let Some(terminal) = ready!(self.poll_batch(cx)) {
+                return Poll::Ready(terminal.err().map(Err));
+            }
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let least = if self.is_lossy {
+            self.replayed
+        } else {
+            self.batch.len()
+        };
+        (least, self.key.is_none().then_some(0))
+    }
+}
+
+impl<T: Clone, E: Clone> FusedStream for Subscription<T, E> {
+    fn is_terminated(&self) -> bool {
+        self.key.is_none()
+    }
+}
+
+impl<T, E> Drop for Subscription<T, E> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl<T, E> fmt::Debug for Subscription<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").finish_non_exhaustive()
+    }
+}
