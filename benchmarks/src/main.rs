@@ -11,6 +11,7 @@ mod fan_out;
 mod harness;
 mod jobs;
 mod map;
+mod map_cpu;
 mod pool;
 mod run;
 mod scope;
@@ -29,6 +30,7 @@ fn main() -> ExitCode {
         pool::rows(),
         fan_out::rows(),
         map::rows(),
+        map_cpu::rows(),
         subject::rows(),
     ]
     .into_iter()

@@ -128,6 +128,15 @@ impl Context {
         Self(Some(captured))
     }
 
+    /// Adds the cancel signal of the job that is running to this context's own.
+    pub(crate) fn with_current_signal(mut self) -> Self {
+        let Some(signal) = read(|ambient| ambient.bounds.signal.clone()) else {
+            return self;
+        };
+        self.link();
+        self.with_signal(signal)
+    }
+
     /// Makes the bounds removable: they last until the link is cut.
     #[inline]
     pub(crate) fn link(&mut self) -> Option<Link> {

@@ -42,8 +42,9 @@ impl Gate {
         grace: Duration,
         cut: Option<&CancellationToken>,
     ) -> impl Future<Output = Drained> {
-        let before = self.edit(|ledger, _| {
+        let before = self.edit(|ledger, effects| {
             ledger.closed = true;
+            ledger.cancel_unadmitted(effects);
             ledger.totals
         });
         self.drain(before, grace, cut)

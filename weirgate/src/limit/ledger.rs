@@ -4,6 +4,8 @@
 //! 2. A slot passes straight to the next waiter, so a newcomer cannot take it first.
 //! 3. A caller that is no longer queued has been granted a slot, unless `refusals` says otherwise.
 //! 4. Nothing here runs user code: wakes, launches and drops are left as [`Effects`].
+//! 5. Only the first `capacity` waiters are admitted. Any behind them wait for room, and get it in
+//!    turn as the line moves up. A newcomer finds the queue full meanwhile.
 
 use std::collections::BTreeMap;
 use std::task::Waker;
@@ -111,6 +113,27 @@ impl Ledger {
         Err(reason)
     }
 
+    /// Decides on a newcomer that waits for room where another would be refused.
+    pub(super) fn arrive_for_room(&mut self) -> Result<Arrival, Rejected> {
+        if self.closed || self.active < self.limit {
+            return self.arrive(false);
+        }
+        Ok(Arrival::MustWait)
+    }
+
+    #[inline]
+    pub(super) fn queue_job(&mut self, job: JobRef, deadline: Option<Bounds>) -> Ticket {
+        job.header().set_ticket(self.queue.next_ticket());
+        let party = Party::Job(job);
+        self.queue.push(Waiter { party, deadline })
+    }
+
+    /// The places in the queue that are free.
+    #[inline]
+    pub(super) fn room(&self) -> usize {
+        self.capacity.saturating_sub(self.queue.len())
+    }
+
     #[inline]
     pub(super) fn release(&mut self, ending: Ending) {
         self.active -= 1;
@@ -152,6 +175,15 @@ impl Ledger {
         }
     }
 
+    /// Refuses those who still wait for room.
+    pub(super) fn cancel_unadmitted(&mut self, effects: &mut Effects) {
+        let tickets: Vec<_> = self.queue.tickets().skip(self.capacity).collect();
+        for ticket in tickets {
+            let waiter = self.queue.remove(ticket).expect("listed above");
+            self.turn_away(ticket, waiter, Rejected::Cancelled, effects);
+        }
+    }
+
     /// Refuses a waiter that has been taken out of the queue.
     #[cold]
     pub(super) fn turn_away(
@@ -180,9 +212,9 @@ impl Ledger {
         Stats {
             limit: self.limit,
             active: self.active,
-            queued: self.queue.len(),
+            queued: self.capacity - self.room(),
             remaining_active: self.limit.saturating_sub(self.active),
-            remaining_queue: self.capacity - self.queue.len(),
+            remaining_queue: self.room(),
             closed: self.closed,
             totals: self.totals,
         }

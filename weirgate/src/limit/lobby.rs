@@ -52,7 +52,7 @@ impl Lobby {
             return;
         }
         let mut room = self.room.lock();
-        room.places = (ledger.capacity - ledger.queue.len()).min(MOST_PLACES);
+        room.places = ledger.room().min(MOST_PLACES);
         room.next_ticket = ledger.queue.next_ticket();
         self.is_open.store(true, Ordering::Relaxed);
         ledger.has_lobby = true;

@@ -53,6 +53,11 @@ impl<W> Queue<W> {
         ticket
     }
 
+    /// The waiters' tickets, front first.
+    pub(super) fn tickets(&self) -> impl Iterator<Item = Ticket> {
+        (self.line.iter()).filter_map(|(ticket, waiter)| waiter.as_ref().map(|_| *ticket))
+    }
+
     #[inline]
     pub(crate) fn pop(&mut self) -> Option<(Ticket, W)> {
         let (ticket, waiter) = self.line.pop_front()?;

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use super::effects::Effect;
 use super::gate::{Editor, Gate};
-use super::ledger::{Arrival, Party, Waiter};
+use super::ledger::{Arrival, Party};
 use super::queue::Ticket;
 use crate::clock::has_passed;
 use crate::context::Bounds;
@@ -40,11 +40,7 @@ impl Gate {
         let ticket = self.edit_as(Editor::Submitter, |ledger, effects| {
             match ledger.arrive(true) {
                 Ok(Arrival::Granted) => ledger.start_job(job, effects),
-                Ok(Arrival::MustWait) => {
-                    job.header().set_ticket(ledger.queue.next_ticket());
-                    let party = Party::Job(job);
-                    return Some(ledger.queue.push(Waiter { party, deadline }));
-                }
+                Ok(Arrival::MustWait) => return Some(ledger.queue_job(job, deadline)),
                 Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
             }
             None
@@ -52,6 +48,14 @@ impl Gate {
         if let (Some(ticket), Some((job, deadline))) = (ticket, timed) {
             self.time_wait(&job, ticket, deadline);
         }
+    }
+
+    pub(super) fn admit_when_room(&self, job: JobRef) {
+        self.edit(|ledger, effects| match ledger.arrive_for_room() {
+            Ok(Arrival::Granted) => ledger.start_job(job, effects),
+            Ok(Arrival::MustWait) => _ = ledger.queue_job(job, None),
+            Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
+        });
     }
 
     /// Nobody polls a queued job, so a task of its own ends its wait on time.

@@ -7,7 +7,7 @@ use super::Limiter;
 use super::claim::Claim;
 use super::gate::Gate;
 use crate::context::Hold;
-use crate::task::{Setup, Task};
+use crate::task::{Job, Setup, Task};
 
 /// A place in the queue that was taken at the call, and then the slot that it waited for.
 pub(crate) struct Turn(Claim<Arc<Gate>>);
@@ -51,6 +51,23 @@ impl Limiter {
         F::Output: Send + 'static,
     {
         self.gate.submit(future, setup)
+    }
+
+    /// As `submit_as`, but waits for room where that would be refused as `Full`, with no deadline.
+    ///
+    /// The caller must bound how many of its jobs wait like this.
+    pub(crate) fn submit_when_room<F>(&self, future: F, setup: Setup) -> Task<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        let (job, task) = Job::create(future, setup, Some(self.gate.clone()));
+        self.gate.admit_when_room(job);
+        task
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.gate.peek(|ledger| ledger.closed)
     }
 
     /// Closes, and cancels submitted work as dropping each of its tasks would.

@@ -106,9 +106,23 @@ impl Pool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let home = Home::Pool(Box::new((self.threads.clone(), Handle::current())));
-        let setup = Setup::detachable(home, Context::current()).uninterruptible();
+        let setup = Setup::detachable(self.home(), Context::current()).uninterruptible();
         self.jobs.submit_as(async move { job() }, setup)
+    }
+
+    /// As `submit`, but with no context, and the job waits for room if the pool is full.
+    pub(crate) fn submit_when_room(&self, job: impl FnOnce() + Send + 'static) -> Task<()> {
+        let setup = Setup::new(self.home(), Context::NONE).uninterruptible();
+        self.jobs.submit_when_room(async move { job() }, setup)
+    }
+
+    #[track_caller]
+    fn home(&self) -> Home {
+        Home::Pool(Box::new((self.threads.clone(), Handle::current())))
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.jobs.is_closed()
     }
 
     /// One consistent snapshot of the pool. `limit` is its number of threads.

@@ -6,9 +6,11 @@ use std::hash::Hash;
 use futures_core::Stream;
 
 use super::MapConcurrent;
+use super::map_cpu::MapCpu;
 use super::order::{AnyOrder, PerKey};
 use crate::context::Context;
 use crate::fan_out::FanOut;
+use crate::pool::Pool;
 use crate::subject::{Subject, share};
 use crate::task::{Task, spawn};
 
@@ -100,6 +102,43 @@ pub trait FlowExt: Stream + Sized {
         T: Send + 'static,
     {
         MapConcurrent::new(self, limit, PerKey::new(key), f)
+    }
+
+    /// Maps the items on the threads of `pool`, and gives one result for each, in input order.
+    ///
+    /// Small items go to a thread in batches of about 100 µs of work, sized from the time they take.
+    /// A batch never waits for input, and one whose items turn slow is spread over the threads again.
+    /// Each item gets a clone of `f`, and the [`context`](crate::context) of the poll that took it.
+    /// Items that were taken run on while the consumer is busy. A panic resumes in the consumer.
+    ///
+    /// The stream takes turns with the pool's other users, and waits for room as long as it must.
+    /// Dropping it cancels all items but those that are running, as for any
+    /// [pool job](Pool#cancellation).
+    ///
+    /// ```
+    /// use futures::{TryStreamExt, stream};
+    /// use weirgate::{FlowExt, Pool};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), weirgate::Rejected> {
+    /// let pool = Pool::blocking(4, 64); // or `Pool::cpu(64)`
+    /// let squares = stream::iter(1..=3).map_cpu(&pool, |n| n * n);
+    /// assert_eq!(squares.try_collect::<Vec<_>>().await?, [1, 4, 9]);
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Only once the pool closes: an item is [`Cancelled`](crate::Rejected::Cancelled) if it was
+    /// waiting then, and [`Closed`](crate::Rejected::Closed) if it is taken later.
+    #[doc(alias("par_map", "parallel"))]
+    fn map_cpu<F, T, R>(self, pool: &Pool, f: F) -> MapCpu<Self, F, T, R>
+    where
+        Self: Stream<Item = T>,
+        F: FnOnce(T) -> R + Clone + Send + 'static,
+        T: Send + 'static,
+        R: Send + 'static,
+    {
+        MapCpu::new(self, pool, f)
     }
 
     /// Feeds `subject` from this stream on a task of its own, and completes it at the end.

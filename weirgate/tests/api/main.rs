@@ -16,6 +16,7 @@ mod limiter_model;
 mod limiter_shutdown;
 mod limiter_waiting;
 mod map_concurrent;
+mod map_cpu;
 mod pool;
 mod scope;
 mod scope_limit;
