@@ -18,6 +18,7 @@ mod scope;
 mod subject;
 mod submit;
 mod tally;
+mod windows;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         pool::rows(),
         fan_out::rows(),
         map::rows(),
+        windows::rows(),
         map_cpu::rows(),
         subject::rows(),
     ]

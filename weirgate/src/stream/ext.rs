@@ -199,6 +199,8 @@ pub trait FlowExt: Stream + Sized {
     {
         spawn(share(self, subject, identity), Context::current())
     }
+
+    super::ext_windows::window_methods!();
 }
 
 impl<S: Stream> FlowExt for S {}
