@@ -18,6 +18,7 @@ mod scope;
 mod subject;
 mod submit;
 mod tally;
+mod timing;
 mod windows;
 
 use std::process::ExitCode;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
         fan_out::rows(),
         map::rows(),
         windows::rows(),
+        timing::rows(),
         map_cpu::rows(),
         subject::rows(),
     ]

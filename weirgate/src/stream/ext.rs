@@ -16,6 +16,8 @@ use crate::task::{Task, spawn};
 
 /// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
 pub trait FlowExt: Stream + Sized {
+    super::ext_timing::timing_methods!();
+
     /// As [`fan_out`](crate::fan_out()), over the items of this stream.
     ///
     /// # Panics

@@ -1,0 +1,10 @@
+//! Tests of the stream operators that deal in time.
+#![cfg(not(weirgate_loom))]
+
+mod cases;
+mod model;
+mod polling;
+#[allow(dead_code, reason = "shared with the other test binaries")]
+#[path = "../api/support.rs"]
+mod support;
+mod timeline;
