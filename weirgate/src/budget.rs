@@ -14,7 +14,7 @@ per_thread! {
     static PREPAID: Cell<u8> = Cell::new(0);
 }
 
-/// Call before each step that is ready to be taken. `Pending` means that the task has to yield.
+/// Call before each step. `Pending` means that the task has to yield.
 #[inline]
 pub(crate) fn poll_step(cx: &mut Context<'_>) -> Poll<()> {
     match PREPAID.with(Cell::get).checked_sub(1) {
@@ -22,6 +22,12 @@ pub(crate) fn poll_step(cx: &mut Context<'_>) -> Poll<()> {
         None => return pay(cx),
     }
     Poll::Ready(())
+}
+
+/// Call if the step then has to wait, so that many waits cannot starve a step that is ready.
+#[inline]
+pub(crate) fn refund_step() {
+    PREPAID.with(|prepaid| prepaid.set(prepaid.get().saturating_add(1)));
 }
 
 fn pay(cx: &mut Context<'_>) -> Poll<()> {

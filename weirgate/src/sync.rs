@@ -1,6 +1,6 @@
 //! Locks, atomics and thread-locals: std's, or loom's when the models run.
 
-use std::sync::PoisonError;
+use std::sync::{PoisonError, TryLockError};
 use std::task::Waker;
 
 #[cfg(weirgate_loom)]
@@ -14,7 +14,7 @@ pub(crate) use imp::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Order
 /// A cache line of padding. Unlike an alignment, it does not slow allocation down.
 pub(crate) type Gap = [u64; 8];
 
-/// A mutex without poisoning: no user code runs under our locks.
+/// A mutex without poisoning: the only user code that runs under our locks is a subject's `clone`.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(imp::Mutex<T>);
 
@@ -42,7 +42,16 @@ impl<T> Mutex<T> {
         if cfg!(weirgate_loom) {
             return self.lock();
         }
-        self.0.try_lock().unwrap_or_else(|_| self.back_off())
+        self.try_lock().unwrap_or_else(|| self.back_off())
+    }
+
+    #[inline]
+    fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.0.try_lock() {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
     }
 
     #[cold]
@@ -50,7 +59,7 @@ impl<T> Mutex<T> {
         // Where cores share a cache, one of the quick tries succeeds.
         for pauses in [1, 1, 2, 256, 256, 256] {
             (0..pauses).for_each(|_| std::hint::spin_loop());
-            if let Ok(guard) = self.0.try_lock() {
+            if let Some(guard) = self.try_lock() {
                 return guard;
             }
         }

@@ -146,7 +146,8 @@ pub trait FlowExt: Stream + Sized {
     /// Feeds `subject` from this stream on a task of its own, and completes it at the end.
     ///
     /// The stream is not polled until the subject has a reader. Dropping the task stops the feed,
-    /// which abandons the subject if that was its last producer.
+    /// which abandons the subject if that was its last producer. As shared work, it keeps the
+    /// caller's span and values, and not its deadline or cancel signal.
     ///
     /// ```
     /// use futures::{TryStreamExt, stream};
@@ -172,7 +173,7 @@ pub trait FlowExt: Stream + Sized {
         Self::Item: Send,
         E: Send + 'static,
     {
-        spawn(share(self, subject, Ok), Context::current())
+        spawn(share(self, subject, Ok), Context::background())
     }
 
     /// As [`share`](Self::share) for a stream of `Result`s, whose first error fails the subject.
@@ -199,7 +200,7 @@ pub trait FlowExt: Stream + Sized {
         T: Send + 'static,
         E: Send + 'static,
     {
-        spawn(share(self, subject, identity), Context::current())
+        spawn(share(self, subject, identity), Context::background())
     }
 
     super::ext_windows::window_methods!();

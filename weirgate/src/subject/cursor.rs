@@ -1,6 +1,8 @@
 //! How far one reader has read, as producers see it without stopping the reader.
 
-use crate::sync::{AtomicU64, Gap, Ordering};
+use std::sync::Arc;
+
+use crate::sync::{AtomicU64, AtomicUsize, Gap, Ordering};
 
 /// A producer waits for this reader's next step.
 const AWAITED: u64 = 1;
@@ -11,17 +13,12 @@ const STEP: u64 = 2;
 #[repr(C)]
 pub(super) struct Cursor {
     word: AtomicU64,
+    /// Its place among the `Cursors`, which changes only under the lock.
+    index: AtomicUsize,
     _gap: Gap,
 }
 
 impl Cursor {
-    pub(super) fn at(position: u64) -> Self {
-        Self {
-            word: AtomicU64::new(position * STEP),
-            _gap: Gap::default(),
-        }
-    }
-
     #[inline]
     pub(super) fn position(&self) -> u64 {
         self.word.load(Ordering::Acquire) / STEP
@@ -49,5 +46,39 @@ impl Cursor {
     /// True if a producer was waiting.
     pub(super) fn stop_awaiting(&self) -> bool {
         self.word.fetch_and(!AWAITED, Ordering::AcqRel) & AWAITED != 0
+    }
+}
+
+/// The cursors of the live readers. It has no gaps, so readers that have left cost producers nothing.
+#[derive(Default)]
+pub(super) struct Cursors(Vec<Arc<Cursor>>);
+
+impl Cursors {
+    pub(super) fn add(&mut self, position: u64) -> Arc<Cursor> {
+        let cursor = Arc::new(Cursor {
+            word: AtomicU64::new(position * STEP),
+            index: AtomicUsize::new(self.0.len()),
+            _gap: Gap::default(),
+        });
+        self.0.push(cursor.clone());
+        cursor
+    }
+
+    pub(super) fn remove(&mut self, cursor: &Cursor) {
+        let index = cursor.index.load(Ordering::Relaxed);
+        self.0.swap_remove(index);
+        if let Some(moved) = self.0.get(index) {
+            moved.index.store(index, Ordering::Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Cursor> {
+        self.0.iter().map(Arc::as_ref)
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use super::Closed;
 use super::hub::Hub;
-use crate::budget::poll_step;
+use crate::budget::{poll_step, refund_step};
 use crate::limit::Ticket;
 
 /// The future of [`Subject::emit`](crate::Subject::emit).
@@ -54,12 +54,14 @@ impl<T, E> Future for Emit<'_, T, E> {
                 self.ticket = Some(state.queue.push(cx.waker().clone()));
                 state.serve_producers();
                 hub.unlock(state);
+                refund_step();
                 return Poll::Pending;
             }
             Some(ticket) => {
                 if let Some(waker) = state.queue.get_mut(ticket) {
                     let _stale = std::mem::replace(waker, cx.waker().clone());
                     drop(state);
+                    refund_step();
                     return Poll::Pending;
                 }
                 state.promised -= 1;

@@ -32,7 +32,7 @@ pub enum RecvError<E> {
     Failed(E),
     /// Every producer was dropped with no terminal. The stream ends after this.
     Abandoned,
-    /// A lossy subject dropped this many values before the reader got to them. The stream goes on.
+    /// A lossy subject dropped this many values before the reader got to them. A value comes next.
     Lagged(u64),
 }
 

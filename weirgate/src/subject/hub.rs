@@ -7,17 +7,16 @@
 //! 3. Nothing is emitted after the terminal, and readers see it only at the end of the log.
 
 use std::mem;
-use std::sync::Arc;
 use std::task::Waker;
 
 use slab::Slab;
 use tokio::sync::Notify;
 
 use super::RecvError;
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Cursors};
 use super::log::{Log, Spent};
 use crate::limit::Queue;
-use crate::sync::{AtomicU64, Gap, Mutex, MutexGuard, Ordering, wake};
+use crate::sync::{AtomicU64, AtomicUsize, Gap, Mutex, MutexGuard, Ordering, wake};
 
 /// A subject at one instant.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -49,6 +48,8 @@ pub(super) struct Hub<T, E> {
     pub(super) state: Mutex<State<T, E>>,
     /// Fires at each subscription and at the terminal.
     pub(super) changed: Notify,
+    /// Outside the lock, as a value that is cloned under it may hold a producer.
+    pub(super) producers: AtomicUsize,
     _gap: Gap,
     /// Readers of a lossy subject have lost all values below this one, even those they have copied.
     pub(super) floor: AtomicU64,
@@ -59,7 +60,7 @@ pub(super) struct State<T, E> {
     pub(super) capacity: u64,
     pub(super) is_lossy: bool,
     pub(super) terminal: Option<Terminal<E>>,
-    pub(super) cursors: Slab<Arc<Cursor>>,
+    pub(super) cursors: Cursors,
     /// No reader is further behind than this.
     slowest: u64,
     /// Readers that have read everything. The keys hold until `alarms` changes.
@@ -73,7 +74,6 @@ pub(super) struct State<T, E> {
     pub(super) blockers: usize,
     /// Those to wake once the lock is released.
     to_wake: Vec<Waker>,
-    pub(super) producers: usize,
     pub(super) stats: SubjectStats,
 }
 
@@ -84,7 +84,7 @@ impl<T, E> Hub<T, E> {
             capacity: capacity as u64,
             is_lossy,
             terminal: None,
-            cursors: Slab::new(),
+            cursors: Cursors::default(),
             slowest: 0,
             sleepers: Slab::new(),
             alarms: 0,
@@ -92,12 +92,12 @@ impl<T, E> Hub<T, E> {
             promised: 0,
             blockers: 0,
             to_wake: Vec::new(),
-            producers: 1,
             stats: SubjectStats::default(),
         };
         Self {
             state: Mutex::new(state),
             changed: Notify::new(),
+            producers: AtomicUsize::new(1),
             _gap: Gap::default(),
             floor: AtomicU64::new(0),
         }
@@ -166,7 +166,7 @@ impl<T, E> Hub<T, E> {
     pub(super) fn stats(&self) -> SubjectStats {
         let state = self.state.lock();
         let floor = self.floor.load(Ordering::Relaxed);
-        let positions = || state.cursors.iter().map(|(_, cursor)| cursor.position());
+        let positions = || state.cursors.iter().map(Cursor::position);
         let slowest = positions().min().unwrap_or(state.log.tail()).max(floor);
         let not_yet_told: u64 = positions()
             .map(|position| floor.saturating_sub(position))
@@ -200,7 +200,7 @@ impl<T, E> State<T, E> {
         if self.blockers > 0 {
             return false;
         }
-        let positions = self.cursors.iter().map(|(_, cursor)| cursor.position());
+        let positions = self.cursors.iter().map(Cursor::position);
         self.slowest = positions.min().unwrap_or(self.log.tail());
         fits(self)
     }
@@ -215,8 +215,7 @@ impl<T, E> State<T, E> {
                 continue;
             }
             if self.blockers == 0 {
-                let cursors = self.cursors.iter().map(|(_, cursor)| cursor);
-                self.blockers = cursors
+                self.blockers = (self.cursors.iter())
                     .filter(|cursor| cursor.await_step_from(self.slowest))
                     .count();
             }

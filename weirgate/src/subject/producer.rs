@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::hub::{Hub, State};
 use super::log::Spent;
 use super::{Emit, RecvError, SubjectBuilder, SubjectStats, Subscription, TryEmitError};
+use crate::sync::Ordering;
 
 /// Sends each value to every reader, and ends with a completion or a failure that they all see.
 ///
@@ -190,18 +191,14 @@ impl<T: Clone, E> Subject<T, E> {
 
 impl<T, E> Clone for Subject<T, E> {
     fn clone(&self) -> Self {
-        self.0.state.lock().producers += 1;
+        self.0.producers.fetch_add(1, Ordering::Relaxed);
         Self(self.0.clone())
     }
 }
 
 impl<T, E> Drop for Subject<T, E> {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.producers -= 1;
-        let is_last = state.producers == 0;
-        drop(state);
-        if is_last {
+        if self.0.producers.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.0.end(Err(RecvError::Abandoned));
         }
     }

@@ -33,13 +33,12 @@ const BATCH_BYTES: usize = 16 * 1024;
 pub struct Subscription<T, E = Infallible> {
     hub: Arc<Hub<T, E>>,
     cursor: Arc<Cursor>,
-    /// The cursor's key, until the reader has left.
-    key: Option<usize>,
+    has_left: bool,
     is_lossy: bool,
     /// Values copied and not yet handed out.
     batch: VecDeque<T>,
-    /// How many of them are history, which the cursor does not count.
-    replayed: usize,
+    /// How many of them the cursor has passed: the history, or the value that follows a `Lagged`.
+    set_aside: usize,
     /// The number of the next value to copy.
     next: u64,
     /// The hub's `alarms` when the reader last went to sleep, and its key among the sleepers.
@@ -48,18 +47,18 @@ pub struct Subscription<T, E = Infallible> {
 
 impl<T: Clone, E> Subscription<T, E> {
     pub(super) fn new(hub: &Arc<Hub<T, E>>) -> Self {
-        let mut spent = Spent::default();
+        // Made before the guard, so that they are dropped after it even if a `clone` panics.
+        let (mut spent, mut batch) = (Spent::default(), VecDeque::new());
         let mut state = hub.state.lock();
         state.log.trim(&mut spent);
-        let batch: VecDeque<T> = state.log.history().cloned().collect();
+        batch.extend(state.log.history().cloned());
         let next = state.log.tail();
-        let cursor = Arc::new(Cursor::at(next));
         let subscription = Self {
             hub: hub.clone(),
-            key: Some(state.cursors.insert(cursor.clone())),
-            cursor,
+            cursor: state.cursors.add(next),
+            has_left: false,
             is_lossy: state.is_lossy,
-            replayed: batch.len(),
+            set_aside: batch.len(),
             batch,
             next,
             sleep: None,
@@ -68,13 +67,34 @@ impl<T: Clone, E> Subscription<T, E> {
         hub.changed.notify_waiters();
         subscription
     }
+
+    /// Skips the values that a lossy subject has dropped, and says how many those were.
+    ///
+    /// The next value is set aside, or a reader that is always behind would get nothing but `Lagged`.
+    #[inline(never)]
+    fn catch_up(&mut self) -> u64 {
+        let mut state = self.hub.state.lock_busy();
+        let (floor, position) = (self.hub.floor.load(Ordering::Relaxed), self.position());
+        let (missed, lost_copies) = (floor - position, self.next.min(floor) - position);
+        if self.next <= floor {
+            let mut next = floor;
+            state.log.copy(&mut next, 1, &mut self.batch);
+            self.next = next;
+        }
+        state.stats.lagged += missed;
+        self.cursor.advance(missed + 1);
+        self.set_aside = 1;
+        drop(state);
+        self.batch.drain(..lost_copies as usize);
+        missed
+    }
 }
 
 impl<T: Clone, E: Clone> Subscription<T, E> {
     /// Fills the batch. Gives the terminal if nothing is left to fill it with.
     #[inline(never)]
     fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Terminal<E>>> {
-        if self.key.is_none() {
+        if self.has_left {
             return Poll::Ready(Some(Ok(())));
         }
         let mut state = self.hub.state.lock_busy();
@@ -102,33 +122,24 @@ impl<T, E> Subscription<T, E> {
     /// The number of the next live value to hand out.
     #[inline]
     fn position(&self) -> u64 {
-        self.next - (self.batch.len() - self.replayed) as u64
+        self.next - (self.batch.len() - self.set_aside) as u64
     }
 
     #[inline]
     fn hand_out(&mut self) -> Option<T> {
-        if self.replayed > 0 {
-            self.replayed -= 1;
+        if self.set_aside > 0 {
+            self.set_aside -= 1;
         } else if self.cursor.advance(1) {
             self.unblock_producers();
         }
         self.batch.pop_front()
     }
 
-    /// Skips the values that a lossy subject has dropped, and says how many those were.
     #[inline]
-    fn catch_up(&mut self) -> Option<u64> {
-        let floor = self.hub.floor.load(Ordering::Acquire);
-        let missed = floor
-            .checked_sub(self.position())
-            .filter(|missed| *missed > 0)?;
-        let mut state = self.hub.state.lock_busy();
-        state.stats.lagged += missed;
-        self.cursor.advance(missed);
-        drop(state);
-        self.next = self.next.max(floor);
-        self.batch.drain(..self.batch.len().min(missed as usize));
-        Some(missed)
+    fn has_lagged(&self) -> bool {
+        self.is_lossy
+            && self.set_aside == 0
+            && self.position() < self.hub.floor.load(Ordering::Acquire)
     }
 
     #[cold]
@@ -139,15 +150,15 @@ impl<T, E> Subscription<T, E> {
     }
 
     fn leave(&mut self) {
-        let Some(key) = self.key.take() else {
+        if mem::replace(&mut self.has_left, true) {
             return;
-        };
+        }
         let mut spent = Spent::default();
         let mut state = self.hub.state.lock();
         let _waker = state.stop_sleeping(mem::take(&mut self.sleep));
         let floor = self.hub.floor.load(Ordering::Relaxed);
         state.stats.lagged += floor.saturating_sub(self.position());
-        state.cursors.remove(key);
+        state.cursors.remove(&self.cursor);
         state.log.leave(self.next, &mut spent);
         state.unblock(&self.cursor);
         self.hub.unlock(state);
@@ -169,11 +180,9 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if self.is_lossy
-                && self.replayed == 0
-                && let Some(missed) = self.catch_up()
-            {
-                return Poll::Ready(Some(Err(RecvError::Lagged(missed))));
+            if self.has_lagged() {
+                ready!(poll_step(cx));
+                return Poll::Ready(Some(Err(RecvError::Lagged(self.catch_up()))));
             }
             if !self.batch.is_empty() {
                 ready!(poll_step(cx));
@@ -187,17 +196,17 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         let least = if self.is_lossy {
-            self.replayed
+            self.set_aside
         } else {
             self.batch.len()
         };
-        (least, self.key.is_none().then_some(0))
+        (least, self.has_left.then_some(0))
     }
 }
 
 impl<T: Clone, E: Clone> FusedStream for Subscription<T, E> {
     fn is_terminated(&self) -> bool {
-        self.key.is_none()
+        self.has_left
     }
 }
 
