@@ -11,6 +11,7 @@ pages! {
     Limiter: "docs/limiter.md",
     Scopes: "docs/scopes.md",
     Tasks: "docs/tasks.md",
+    Subjects: "docs/subjects.md",
     Context: "docs/context.md",
     Shutdown: "docs/shutdown.md",
 }

@@ -245,3 +245,45 @@ fn concurrent_maps_stay_in_flat_memory() {
             .await
     });
 }
+
+#[test]
+fn a_warm_emit_and_its_reads_allocate_nothing() {
+    use futures::StreamExt;
+    use futures::future::join3;
+    use weirgate::{Subject, Subscription};
+
+    let builder = || Subject::<u64>::builder(4);
+    let aged = || builder().replay(3).max_age(Duration::from_secs(3600));
+    for builder in [
+        builder(),
+        builder().initial(0),
+        aged(),
+        builder().lossy(),
+        aged().lossy(),
+    ] {
+        let (subject, runtime) = (builder.build(), runtime());
+        let (mut first, mut second) = (subject.subscribe(), subject.subscribe());
+        // The producer waits for room, or the readers lag; and both readers wait for values.
+        let read =
+            async |reader: &mut Subscription<u64>| while reader.next().await != Some(Ok(999)) {};
+        let mut round = async || {
+            let emit = async {
+                for value in 0..1000 {
+                    subject.emit(value).await.unwrap();
+                }
+            };
+            let mut all = pin!(join3(read(&mut first), read(&mut second), emit));
+            let mut allocations = 0;
+            poll_fn(|cx| {
+                let mut poll = Poll::Pending;
+                allocations += measure(|| poll = all.as_mut().poll(cx)).count_total;
+                poll.map(|_| allocations)
+            })
+            .await
+        };
+        runtime.block_on(async {
+            round().await;
+            assert_eq!(round().await, 0);
+        });
+    }
+}

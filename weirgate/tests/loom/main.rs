@@ -12,6 +12,7 @@ mod limiter;
 mod lobby;
 mod owner;
 mod slots;
+mod subject;
 mod workers;
 
 use std::pin::Pin;
