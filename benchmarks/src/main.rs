@@ -7,6 +7,7 @@
 //! `FILTER` keeps the rows whose name contains it. `WORKERS=1` changes the runtime's two worker
 //! threads, and `NO_PEERS=1` runs weirgate alone, for a profile.
 
+mod combining;
 mod fan_out;
 mod harness;
 mod jobs;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
         map::rows(),
         windows::rows(),
         timing::rows(),
+        combining::rows(),
         map_cpu::rows(),
         subject::rows(),
     ]

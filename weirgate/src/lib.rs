@@ -42,7 +42,7 @@ pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
 };
 pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
-pub use stream::FlowExt;
+pub use stream::{FlowExt, Overflow, race_streams};
 pub use subject::{
     Closed, Emit, Reader, RecvError, Subject, SubjectBuilder, SubjectStats, Subscription,
     TryEmitError,

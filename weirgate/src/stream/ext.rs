@@ -17,6 +17,7 @@ use crate::task::{Task, spawn};
 /// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
 pub trait FlowExt: Stream + Sized {
     super::ext_timing::timing_methods!();
+    super::ext_combining::combining_methods!();
 
     /// As [`fan_out`](crate::fan_out()), over the items of this stream.
     ///

@@ -3,12 +3,16 @@
 mod buffer_until_changed;
 mod buffered_sliding;
 mod bursts;
+mod combine_latest;
+mod concat_map_eager;
 mod cpu_batch;
 mod cpu_board;
 mod debounce;
 mod debounce_batch;
 mod distinct_until_changed;
+mod exhaust_map;
 mod ext;
+mod ext_combining;
 mod ext_timing;
 mod ext_windows;
 mod feed;
@@ -19,34 +23,49 @@ mod map_cpu;
 mod on_ok;
 mod order;
 mod pairwise;
+mod prefetch;
+mod race_streams;
+mod read_ahead;
 mod resume_on_error;
 mod scan_with;
 mod skip_last;
+mod skip_until;
+mod switch_map;
 mod take_last;
 mod throttle;
 mod timed;
+mod turn;
 mod window;
 mod windowed;
+mod with_latest_from;
 
 use futures_core::Stream;
 
 pub use buffer_until_changed::BufferUntilChanged;
 pub use buffered_sliding::BufferedSliding;
+pub use combine_latest::CombineLatest;
+pub use concat_map_eager::ConcatMapEager;
 pub use debounce::Debounce;
 pub use debounce_batch::DebounceBatch;
 pub use distinct_until_changed::{DistinctUntilChanged, DistinctUntilChangedBy};
+pub use exhaust_map::ExhaustMap;
 pub use ext::{FlowExt, MapPerKey};
 pub use idle_timeout::IdleTimeout;
 pub use map_concurrent::MapConcurrent;
 pub use map_cpu::MapCpu;
 pub use on_ok::{OkValues, OnOk};
 pub use pairwise::Pairwise;
+pub use prefetch::{Overflow, Prefetch};
+pub use race_streams::{RaceStreams, race_streams};
 pub use resume_on_error::ResumeOnError;
 pub use scan_with::ScanWith;
 pub use skip_last::SkipLast;
+pub use skip_until::SkipUntil;
+pub use switch_map::SwitchMap;
 pub use take_last::TakeLast;
 pub use throttle::Throttle;
 pub use windowed::Windowed;
+pub use with_latest_from::WithLatestFrom;
 
 /// The size hint of an input that may have ended, plus the items already taken from it.
 fn hint_plus(input: Option<&impl Stream>, held: usize) -> (usize, Option<usize>) {

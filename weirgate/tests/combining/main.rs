@@ -1,0 +1,9 @@
+//! The operators that combine, flatten and read ahead.
+
+mod fairness;
+mod models;
+mod read_ahead;
+#[allow(dead_code)]
+#[path = "../api/support.rs"]
+mod support;
+mod timeline;
