@@ -8,6 +8,7 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 
 use super::hint_plus;
+use super::quiet::Quiet;
 use super::turn::poll_fused;
 use crate::budget::poll_step;
 
@@ -17,9 +18,9 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct CombineLatest<L, R, T, U> {
         #[pin]
-        left: Option<L>,
+        left: Option<Quiet<L>>,
         #[pin]
-        right: Option<R>,
+        right: Option<Quiet<R>>,
         latest: (Option<T>, Option<U>),
         is_left_next: bool,
     }
@@ -28,8 +29,8 @@ pin_project! {
 impl<L, R, T, U> CombineLatest<L, R, T, U> {
     pub(super) fn new(left: L, right: R) -> Self {
         Self {
-            left: Some(left),
-            right: Some(right),
+            left: Some(Quiet::new(left)),
+            right: Some(Quiet::new(right)),
             latest: (None, None),
             is_left_next: true,
         }

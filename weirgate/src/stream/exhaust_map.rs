@@ -8,6 +8,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::hint_plus;
+use super::quiet::Quiet;
 use super::turn::{Turn, poll_fused};
 use crate::budget::poll_step;
 
@@ -16,7 +17,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct ExhaustMap<S, F, I, R> {
         #[pin]
-        input: Option<S>,
+        input: Option<Quiet<S>>,
         f: F,
         #[pin]
         inner: Option<I>,
@@ -30,7 +31,7 @@ pin_project! {
 impl<S, F, I, R> ExhaustMap<S, F, I, R> {
     pub(super) fn new(input: S, f: F) -> Self {
         Self {
-            input: Some(input),
+            input: Some(Quiet::new(input)),
             f,
             inner: None,
             held: None,

@@ -24,6 +24,7 @@ mod on_ok;
 mod order;
 mod pairwise;
 mod prefetch;
+mod quiet;
 mod race_streams;
 mod read_ahead;
 mod resume_on_error;

@@ -8,6 +8,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::hint_plus;
+use super::quiet::Quiet;
 use super::turn::{Turn, poll_fused};
 
 pin_project! {
@@ -15,7 +16,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SwitchMap<S, F, I> {
         #[pin]
-        input: Option<S>,
+        input: Option<Quiet<S>>,
         f: F,
         #[pin]
         inner: Option<I>,
@@ -26,7 +27,7 @@ pin_project! {
 impl<S, F, I> SwitchMap<S, F, I> {
     pub(super) fn new(input: S, f: F) -> Self {
         Self {
-            input: Some(input),
+            input: Some(Quiet::new(input)),
             f,
             inner: None,
             turn: Turn::default(),

@@ -7,6 +7,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::hint_plus;
+use super::quiet::Quiet;
 use super::turn::{Turn, poll_fused};
 use crate::budget::poll_step;
 
@@ -18,7 +19,7 @@ pin_project! {
         #[pin]
         input: Option<S>,
         #[pin]
-        other: Option<O>,
+        other: Option<Quiet<O>>,
         latest: Option<U>,
         turn: Turn,
     }
@@ -28,7 +29,7 @@ impl<S, O, U> WithLatestFrom<S, O, U> {
     pub(super) fn new(input: S, other: O) -> Self {
         Self {
             input: Some(input),
-            other: Some(other),
+            other: Some(Quiet::new(other)),
             latest: None,
             turn: Turn::default(),
         }

@@ -2,6 +2,7 @@
 
 use std::future::{pending, ready};
 use std::pin::pin;
+use std::task::{Context, Waker};
 
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
@@ -10,7 +11,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::coop::consume_budget;
 use weirgate::{FlowExt, Overflow, race_streams};
 
-use crate::support::{Gauge, on_both_runtimes, on_paused_clock};
+use crate::support::{Gauge, on_both_runtimes, on_paused_clock, waiting};
 
 /// A channel that holds `items` and stays open. Reading it takes budget.
 fn backlog(items: impl IntoIterator<Item = u64>) -> BoxStream<'static, u64> {
@@ -189,4 +190,31 @@ fn the_flatteners_take_borrowed_items_and_boxed_streams_inside_a_task() {
         let eager = stream::iter(&ids).concat_map_eager(2, 2, |id| backlog([*id]).take(1));
         assert_eq!(eager.collect::<Vec<_>>().await, ids);
     });
+}
+
+#[test]
+fn an_input_that_was_long_idle_is_read_as_soon_as_it_has_an_item() {
+    on_both_runtimes!(async {
+        let (state, states) = futures::channel::mpsc::unbounded();
+        let mut pairs = stream::repeat(()).with_latest_from(states);
+        for value in 0..100 {
+            state.unbounded_send(value).unwrap();
+            for _ in 0..=value % 7 {
+                assert_eq!(pairs.next().await, Some(((), value)));
+            }
+        }
+    });
+}
+
+#[test]
+fn an_input_that_was_long_idle_wakes_the_newest_waker() {
+    for polls in 0..8 {
+        let (query, queries) = futures::channel::mpsc::unbounded();
+        let mut hits = queries.switch_map(stream::repeat);
+        let mut stale = Context::from_waker(Waker::noop());
+        (0..polls).for_each(|_| assert!(hits.poll_next_unpin(&mut stale).is_pending()));
+        let next = waiting(hits.next());
+        query.unbounded_send(7).unwrap();
+        assert_eq!(next.output(), Some(7));
+    }
 }
