@@ -1,84 +1,22 @@
 //! The documented calls compile and run where users write them: in `tokio::spawn` and in an axum
 //! handler. Both need a `Send` future, which the compiler often cannot prove of closures that borrow.
 
+mod forms;
+
 use std::future::pending;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
-use axum::{Router, body::Body, http::Request, routing::get};
+use forms::{AppError, LONG, call_forms, database, load, render};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
-use tower::ServiceExt;
 use weirgate::{
     DeadlineExceeded, Deferred, Limiter, Outcome, Pool, Rejected, Scope, TaskError, TaskGroup, any,
     context, first_success, race, scope, supervised, timeout, timeout_at, zip,
 };
 
-const LONG: Duration = Duration::from_secs(60);
-
-/// Makes each body into two tests, with its text pasted into the task and into the handler.
-macro_rules! call_forms {
-    ($($name:ident $body:block)*) => {$(
-        mod $name {
-            use super::*;
-
-            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-            async fn in_a_spawned_task() -> Result<()> {
-                tokio::spawn(async {
-                    $body
-                    anyhow::Ok(())
-                })
-                .await?
-            }
-
-            #[tokio::test]
-            async fn in_an_axum_handler() -> Result<()> {
-                async fn handler() -> Result<&'static str, Failure> {
-                    $body
-                    Ok("done")
-                }
-                let app = Router::new().route("/", get(handler));
-                let response = app.oneshot(Request::new(Body::empty())).await?;
-                assert_eq!(axum::body::to_bytes(response.into_body(), 1024).await?, "done");
-                Ok(())
-            }
-        }
-    )*};
-}
-
-/// A handler's error, whose text becomes the response.
-struct Failure(String);
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl axum::response::IntoResponse for Failure {
-    fn into_response(self) -> axum::response::Response {
-        self.0.into_response()
-    }
-}
-
-type AppError = std::num::ParseIntError;
-
 #[derive(Clone, Debug, PartialEq)]
 struct RequestId(u64);
-
-fn database() -> Vec<String> {
-    ["10", "11", "broken"].map(String::from).into()
-}
-
-async fn load(db: &[String], id: usize) -> Result<u32, AppError> {
-    tokio::task::yield_now().await;
-    db[id].parse()
-}
-
-async fn render(data: String) -> Result<u32, AppError> {
-    data.parse()
-}
 
 fn fork_rows<'env>(s: &Scope<'env, AppError>, db: &'env [String]) -> [weirgate::Child<u32>; 2] {
     [0, 1].map(|id| s.fork(load(db, id)))

@@ -3,15 +3,16 @@
 use std::cell::Cell;
 use std::error::Error;
 use std::fmt::Debug;
-use std::future::Ready;
+use std::future::{Ready, ready};
 use std::marker::PhantomPinned;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::{Stream, stream};
 use weirgate::{
-    AllFailed, Any, Child, DeadlineExceeded, Deferred, Drained, Gather, Limiter, Outcome, Panic,
-    Permit, Pool, Race, Rejected, Scope, Stats, Task, TaskError, TaskGroup, Timeout, Totals, any,
-    context, first_success, race, scope, supervised, timeout, zip,
+    AllFailed, Any, Child, DeadlineExceeded, Deferred, Drained, FlowExt, Gather, Limiter, Outcome,
+    Panic, Permit, Pool, Race, Rejected, Scope, Stats, Task, TaskError, TaskGroup, Timeout, Totals,
+    any, context, fan_out, first_success, race, scope, supervised, timeout, zip,
 };
 
 /// A value that is `Send` and nothing more.
@@ -24,6 +25,8 @@ fn copy<T: Copy>() {}
 fn movable<T: Send + Unpin + Debug + 'static>() {}
 fn send_and_sync<T: Send + Sync>() {}
 fn send(_: impl Future + Send) {}
+fn movable_value(_: impl Send + Unpin + Debug) {}
+fn movable_stream(_: impl Stream + Send + Unpin + Debug + 'static) {}
 
 #[test]
 fn handles_cross_threads() {
@@ -98,4 +101,32 @@ async fn every_owner_is_send_if_its_values_are() {
 async fn run_takes_work_that_is_not_send() {
     let local = Rc::new(7);
     assert_eq!(Limiter::new(1, 0).run(async { *local }).await, Ok(7));
+}
+
+#[test]
+fn a_fan_out_is_send_if_its_work_is() {
+    let items = [1, 2];
+    let cells = || fan_out(&items, 2, async |_| Ok::<_, Cell<u8>>(Cell::new(0)));
+    // The items' futures are pinned elsewhere, so only a consumer's can stop it from moving.
+    movable_value(cells());
+    movable_value(cells().collect());
+    movable_value(cells().try_collect());
+    send(cells().for_each(async |_| {}));
+    send(cells().try_for_each(async |_| Ok(())));
+    send(cells().fold(Cell::new(0), async |total, _| total));
+    send(cells().try_fold(Cell::new(0), async |total, _| Ok(total)));
+    send(stream::iter(&items).fan_out(2, ready).collect());
+}
+
+#[test]
+fn the_concurrent_maps_need_no_pinning() {
+    let items = || stream::repeat_with(OnlySend::default);
+    movable_stream(items().map_concurrent(2, async |item| item));
+    movable_stream(items().map_per_key(2, |_| 0, async |item| item));
+}
+
+#[tokio::test]
+async fn a_fan_out_takes_work_that_is_not_send() {
+    let shared = fan_out([Rc::new(7)], 2, async |local| local).collect();
+    assert_eq!(shared.await, [Rc::new(7)]);
 }
