@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use clap::Parser;
 use futures::{FutureExt, StreamExt};
-use weirgate::{Limiter, Shutdown};
-use weirgate_examples::{Client, Printer, SlowServer, UrlList};
+use weirgate::{FlowExt, Limiter, Shutdown};
+use weirgate_examples::{Client, Line, Printer, SlowServer, UrlList};
 
 /// Fetches a list of URLs and prints `STATUS BYTES URL` for each, in input order.
 ///
@@ -54,18 +54,17 @@ async fn fetch_all(args: Args) -> anyhow::Result<ExitCode> {
     let interrupted = shutdown.token();
     let on_signal = tokio::spawn(shutdown.run_on_signal());
 
-    // Reading no further ahead than the limiter admits keeps memory flat and the queue from
-    // overflowing. Submitted requests run on even while this loop waits for standard output.
-    let mut results = pin!(
-        lines
-            .take_until(interrupted.cancelled())
-            .map(async |line| {
-                let line = line?;
-                let outcome = limiter.submit(client.fetch(&line.url)).await;
-                anyhow::Ok((line, outcome))
-            })
-            .buffered(args.limit.get().saturating_add(args.queue))
-    );
+    // Starting no more than the limiter admits keeps its queue from overflowing. The map's window
+    // keeps memory flat, and lets the rest run ahead of a slow URL.
+    let admitted = args.limit.get().saturating_add(args.queue);
+    let requests = limiter.clone();
+    let fetch = async move |line: anyhow::Result<Line>| {
+        let line = line?;
+        let outcome = requests.submit(client.fetch(&line.url)).await;
+        anyhow::Ok((line, outcome))
+    };
+    let lines = lines.take_until(interrupted.cancelled());
+    let mut results = pin!(lines.map_concurrent(admitted, fetch));
 
     let mut printer = Printer::start();
     let mut progress = tokio::time::interval(Duration::from_secs(1));

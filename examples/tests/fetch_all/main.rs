@@ -89,6 +89,18 @@ async fn results_come_in_input_order_when_the_first_finishes_last() {
 }
 
 #[tokio::test]
+async fn a_slow_url_does_not_idle_the_other_slots() {
+    let server = Server::start().await;
+    let (slow, slow_output) = server.list("held", 1..2);
+    let (quick, quick_output) = server.list("bytes", 0..20);
+    let mut command = fetch_all(&["-", "--limit=2", "--queue=0"]);
+    let child = start(&mut command, slow + &quick).await;
+    server.wait_for_requests(21).await;
+    server.release();
+    assert_eq!(finish(child).await.stdout, slow_output + &quick_output);
+}
+
+#[tokio::test]
 async fn only_the_limit_runs_and_only_the_queue_waits() {
     let server = Server::start().await;
     let (list, output) = server.list("held", 0..20);
