@@ -10,6 +10,7 @@ pages! {
     Readme: "README.md",
     Limiter: "docs/limiter.md",
     Scopes: "docs/scopes.md",
+    FanOut: "docs/fan-out.md",
     Tasks: "docs/tasks.md",
     Subjects: "docs/subjects.md",
     Context: "docs/context.md",
