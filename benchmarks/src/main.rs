@@ -10,6 +10,7 @@
 mod combining;
 mod fan_out;
 mod harness;
+mod http;
 mod jobs;
 mod map;
 mod map_cpu;
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
         combining::rows(),
         map_cpu::rows(),
         subject::rows(),
+        http::rows(),
     ]
     .into_iter()
     .flatten()
