@@ -14,5 +14,6 @@ pages! {
     Tasks: "docs/tasks.md",
     Subjects: "docs/subjects.md",
     Context: "docs/context.md",
+    Operators: "docs/operators.md",
     Shutdown: "docs/shutdown.md",
 }

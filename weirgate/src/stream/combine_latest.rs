@@ -7,9 +7,9 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
+use super::feed::poll_fused;
 use super::hint_plus;
 use super::quiet::Quiet;
-use super::turn::poll_fused;
 use crate::budget::poll_step;
 
 pin_project! {

@@ -9,8 +9,9 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::Overflow;
+use super::feed::poll_fused;
 use super::read_ahead::{ReadAhead, raise};
-use super::turn::{Turn, poll_fused};
+use super::turn::Turn;
 use crate::error::nonzero;
 
 pin_project! {

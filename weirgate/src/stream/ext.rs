@@ -2,12 +2,18 @@
 
 use std::convert::identity;
 use std::hash::Hash;
+use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::MapConcurrent;
 use super::map_cpu::MapCpu;
 use super::order::{AnyOrder, PerKey};
+use super::{
+    BufferUntilChanged, BufferedSliding, CombineLatest, ConcatMapEager, Debounce, DebounceBatch,
+    DistinctUntilChanged, DistinctUntilChangedBy, ExhaustMap, IdleTimeout, MapConcurrent, OkValues,
+    OnOk, Overflow, Pairwise, Prefetch, ResumeOnError, ScanWith, SkipLast, SkipUntil, SwitchMap,
+    TakeLast, Throttle, Windowed, WithLatestFrom, throttle,
+};
 use crate::context::Context;
 use crate::fan_out::FanOut;
 use crate::pool::Pool;
@@ -16,9 +22,6 @@ use crate::task::{Task, spawn};
 
 /// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
 pub trait FlowExt: Stream + Sized {
-    super::ext_timing::timing_methods!();
-    super::ext_combining::combining_methods!();
-
     /// As [`fan_out`](crate::fan_out()), over the items of this stream.
     ///
     /// # Panics
@@ -146,7 +149,8 @@ pub trait FlowExt: Stream + Sized {
 
     /// Feeds `subject` from this stream on a task of its own, and completes it at the end.
     ///
-    /// The stream is not polled until the subject has a reader. Dropping the task stops the feed,
+    /// The stream is not polled until the subject has a reader, so subscribe all who must see the
+    /// first value before this call. Dropping the task stops the feed,
     /// which abandons the subject if that was its last producer. As shared work, it keeps the
     /// caller's span and values, and not its deadline or cancel signal.
     ///
@@ -204,7 +208,734 @@ pub trait FlowExt: Stream + Sized {
         spawn(share(self, subject, identity), Context::background())
     }
 
-    super::ext_windows::window_methods!();
+    /// Windows of `size` items, each starting `step` items after the one before.
+    ///
+    /// Only full windows are given, unless you add [`partial`](crate::stream::Windowed::partial).
+    /// A `step` above `size` skips the items between windows. An item is cloned only for
+    /// windows that overlap.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let windows: Vec<_> = stream::iter(1..=8).windowed(3, 2).collect().await;
+    /// assert_eq!(windows, [[1, 2, 3], [3, 4, 5], [5, 6, 7]]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` or `step` is 0.
+    #[track_caller]
+    #[doc(alias("bufferCount", "buffer", "window"))]
+    fn windowed(self, size: usize, step: usize) -> Windowed<Self, Self::Item>
+    where
+        Self::Item: Clone,
+    {
+        Windowed::new(self, size, step)
+    }
+
+    /// Every run of `size` neighbours: [`windowed`](Self::windowed) with a step of 1.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let windows: Vec<_> = stream::iter(1..=4).sliding(3).collect().await;
+    /// assert_eq!(windows, [[1, 2, 3], [2, 3, 4]]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    #[track_caller]
+    #[doc(alias("bufferCount", "windows"))]
+    fn sliding(self, size: usize) -> Windowed<Self, Self::Item>
+    where
+        Self::Item: Clone,
+    {
+        Windowed::new(self, size, 1)
+    }
+
+    /// For each item, the newest `size` items so far. When the input ends, the window shrinks
+    /// from the front, down to the last item.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let windows: Vec<_> = stream::iter(1..=3).buffered_sliding(2).collect().await;
+    /// assert_eq!(windows, [vec![1], vec![1, 2], vec![2, 3], vec![3]]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    #[track_caller]
+    #[doc(alias("bufferedSliding"))]
+    fn buffered_sliding(self, size: usize) -> BufferedSliding<Self, Self::Item>
+    where
+        Self::Item: Clone,
+    {
+        BufferedSliding::new(self, size)
+    }
+
+    /// Gathers neighbours with equal keys.
+    ///
+    /// A run is given when the key changes, when it has `max_len` items, or when the input ends.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let runs = stream::iter([10, 11, 20, 12]).buffer_until_changed(8, |n| n / 10);
+    /// assert_eq!(runs.collect::<Vec<_>>().await, [vec![10, 11], vec![20], vec![12]]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max_len` is 0.
+    #[track_caller]
+    #[doc(alias("bufferUntilChanged", "chunk_by"))]
+    fn buffer_until_changed<F, K>(
+        self,
+        max_len: usize,
+        key: F,
+    ) -> BufferUntilChanged<Self, F, K, Self::Item>
+    where
+        F: FnMut(&Self::Item) -> K,
+        K: PartialEq,
+    {
+        BufferUntilChanged::new(self, max_len, key)
+    }
+
+    /// Each item after the first, as `(previous, item)`.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let changes = stream::iter([3, 5, 4]).pairwise().map(|(old, new)| new - old);
+    /// assert_eq!(changes.collect::<Vec<_>>().await, [2, -1]);
+    /// # }
+    /// ```
+    #[doc(alias("zipWithNext", "tuple_windows"))]
+    fn pairwise(self) -> Pairwise<Self, Self::Item>
+    where
+        Self::Item: Clone,
+    {
+        Pairwise::new(self)
+    }
+
+    /// The last `n` items, once the input has ended.
+    ///
+    /// With an `n` of 0 it still reads the input to its end.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let last: Vec<_> = stream::iter(1..=5).take_last(2).collect().await;
+    /// assert_eq!(last, [4, 5]);
+    /// # }
+    /// ```
+    #[doc(alias("takeLast"))]
+    fn take_last(self, n: usize) -> TakeLast<Self, Self::Item> {
+        TakeLast::new(self, n)
+    }
+
+    /// All but the last `n` items. Each is given once `n` more have come.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let first: Vec<_> = stream::iter(1..=5).skip_last(2).collect().await;
+    /// assert_eq!(first, [1, 2, 3]);
+    /// # }
+    /// ```
+    #[doc(alias("skipLast", "dropLast"))]
+    fn skip_last(self, n: usize) -> SkipLast<Self, Self::Item> {
+        SkipLast::new(self, n)
+    }
+
+    /// Drops each item that equals the last one given.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let changes = stream::iter([1, 1, 2, 2, 1]).distinct_until_changed();
+    /// assert_eq!(changes.collect::<Vec<_>>().await, [1, 2, 1]);
+    /// # }
+    /// ```
+    #[doc(alias("distinctUntilChanged", "dedup"))]
+    fn distinct_until_changed(self) -> DistinctUntilChanged<Self, Self::Item>
+    where
+        Self::Item: PartialEq + Clone,
+    {
+        DistinctUntilChanged::new(self)
+    }
+
+    /// Drops each item whose key equals that of the last one given.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let changes = stream::iter([10, 11, 20, 12]).distinct_until_changed_by(|n| n / 10);
+    /// assert_eq!(changes.collect::<Vec<_>>().await, [10, 20, 12]);
+    /// # }
+    /// ```
+    #[doc(alias("distinctUntilChangedBy", "distinctUntilKeyChanged", "dedup_by_key"))]
+    fn distinct_until_changed_by<F, K>(self, key: F) -> DistinctUntilChangedBy<Self, F, K>
+    where
+        F: FnMut(&Self::Item) -> K,
+        K: PartialEq,
+    {
+        DistinctUntilChangedBy::new(self, key)
+    }
+
+    /// Gives a seed, and then the accumulator after each item.
+    ///
+    /// `seed` is called at the first poll, and its value is given without waiting for the input.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let balances = stream::iter(1..=3).scan_with(|| 100, |sum, n| sum + n);
+    /// assert_eq!(balances.collect::<Vec<_>>().await, [100, 101, 103, 106]);
+    /// # }
+    /// ```
+    #[doc(alias("scanWith", "runningFold"))]
+    fn scan_with<G, F, A>(self, seed: G, f: F) -> ScanWith<Self, G, F, A>
+    where
+        G: FnOnce() -> A,
+        F: FnMut(A, Self::Item) -> A,
+        A: Clone,
+    {
+        ScanWith::new(self, seed, f)
+    }
+
+    /// Runs any operators over the `Ok` values of a stream that can fail.
+    ///
+    /// At the first `Err` the input is dropped and the values end, so the operators flush what
+    /// they hold. The error follows their last output, and ends the stream. It therefore waits
+    /// for as long as they go on: merge an endless stream outside `on_ok`, not inside.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let rows = stream::iter([Ok(1), Ok(2), Ok(3), Err("lost"), Ok(4)]);
+    /// let batches: Vec<_> = rows.on_ok(|values| values.chunks(2)).collect().await;
+    /// assert_eq!(batches, [Ok(vec![1, 2]), Ok(vec![3]), Err("lost")]);
+    /// # }
+    /// ```
+    #[doc(alias("delayError", "process_results"))]
+    fn on_ok<F, R, T, E>(self, operators: F) -> OnOk<R, E>
+    where
+        Self: Stream<Item = Result<T, E>>,
+        F: FnOnce(OkValues<Self, E>) -> R,
+        R: Stream,
+    {
+        OnOk::new(self, operators)
+    }
+
+    /// At the first `Err`, drops the input and goes on with the stream that `f` makes of the error.
+    ///
+    /// The fallback's own errors are passed on.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let live = stream::iter([Ok(1), Err("lost"), Ok(2)]);
+    /// let prices = live.resume_on_error(|_error| stream::iter([Ok(8), Ok(9)]));
+    /// assert_eq!(prices.collect::<Vec<_>>().await, [Ok(1), Ok(8), Ok(9)]);
+    /// # }
+    /// ```
+    #[doc(alias("catch", "catchError", "onErrorResume", "onErrorResumeNext"))]
+    fn resume_on_error<F, R, T, E>(self, f: F) -> ResumeOnError<Self, F, R>
+    where
+        Self: Stream<Item = Result<T, E>>,
+        F: FnOnce(E) -> R,
+        R: Stream<Item = Result<T, E>>,
+    {
+        ResumeOnError::new(self, f)
+    }
+
+    /// Gives an item once `quiet` has passed without a newer one.
+    ///
+    /// The end of the input gives the waiting item at once. An input that is never quiet gives
+    /// nothing, unless you set [`max_wait`](crate::stream::Debounce::max_wait). A timer that is due
+    /// is served before the next item, so a `quiet` of zero passes every item on.
+    ///
+    /// Time counts from when an item is taken from the input: those that pile up while the
+    /// consumer is busy are one burst.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output                    c     d|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.debounce(ms(100)).collect().await;
+    /// assert_eq!(output, ['c', 'd']);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item and restarts no timer.
+    #[doc(alias("debounceTime", "throttleWithTimeout"))]
+    fn debounce(self, quiet: Duration) -> Debounce<Self, Self::Item> {
+        Debounce::new(self, quiet)
+    }
+
+    /// As [`debounce`](Self::debounce), but gives all the items of a burst.
+    ///
+    /// A batch is never empty, and is given at once when it has `max_len` items.
+    /// [`max_wait`](crate::stream::DebounceBatch::max_wait) bounds how long its first item waits.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output                    [abc] [d]|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.debounce_batch(ms(100), 64).collect().await;
+    /// assert_eq!(output, [vec!['a', 'b', 'c'], vec!['d']]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max_len` is 0.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item and restarts no timer.
+    #[track_caller]
+    #[doc(alias("bufferDebounce", "debouncedBuffer"))]
+    fn debounce_batch(self, quiet: Duration, max_len: usize) -> DebounceBatch<Self, Self::Item> {
+        DebounceBatch::new(self, quiet, max_len)
+    }
+
+    /// Gives an item at once, then drops those that follow it within `period`.
+    ///
+    /// Time counts from when an item is taken from the input. Among ready items that come
+    /// microseconds apart, the throttles read the clock only once in up to 32 items.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output  a                       d|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.throttle_leading(ms(100)).collect().await;
+    /// assert_eq!(output, ['a', 'd']);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item and restarts no timer.
+    #[doc(alias("throttleFirst", "throttleTime"))]
+    fn throttle_leading(self, period: Duration) -> Throttle<Self, Self::Item> {
+        Throttle::new(self, throttle::Edge::Leading, period)
+    }
+
+    /// An item opens a window of `period`, and the window's last item is given when it closes.
+    ///
+    /// The end of the input does not cut a window short. An item that comes just as one window
+    /// closes opens the next.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output            c                       d|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.throttle_trailing(ms(100)).collect().await;
+    /// assert_eq!(output, ['c', 'd']);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item and restarts no timer.
+    #[doc(alias("auditTime", "throttleLast", "sample"))]
+    fn throttle_trailing(self, period: Duration) -> Throttle<Self, Self::Item> {
+        Throttle::new(self, throttle::Edge::Trailing, period)
+    }
+
+    /// Gives an item at once, and after `period` the last of those that followed it, if any.
+    ///
+    /// Every output opens a window, so no two are closer than `period`. The input's last item is
+    /// always given, and the end of the input does not cut its window short.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output  a         c             d|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.throttle_both(ms(100)).collect().await;
+    /// assert_eq!(output, ['a', 'c', 'd']);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item and restarts no timer.
+    #[doc(alias("throttleLatest", "throttleTime"))]
+    fn throttle_both(self, period: Duration) -> Throttle<Self, Self::Item> {
+        Throttle::new(self, throttle::Edge::Both, period)
+    }
+
+    /// Gives the items as `Ok`, until the input keeps the consumer waiting for `limit`. Then it
+    /// drops the input, gives one `Err` and ends.
+    ///
+    /// A wait starts when the consumer asks and no item is ready, so the time spent on the previous
+    /// item does not count. An item that is ready wins over the timer.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output  a   b   c         Err|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
+    ///     tokio::time::sleep(ms(gap)).await;
+    ///     item
+    /// });
+    /// let output: Vec<_> = input.idle_timeout(ms(100)).collect().await;
+    /// assert_eq!(output, [Ok('a'), Ok('b'), Ok('c'), Err(weirgate::DeadlineExceeded)]);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping a `next()` loses no item. The wait that it started goes on.
+    #[doc(alias("timeout", "idleTimeout"))]
+    fn idle_timeout(self, limit: Duration) -> IdleTimeout<Self> {
+        IdleTimeout::new(self, limit)
+    }
+
+    /// Drops items until `future` resolves, and passes on the rest.
+    ///
+    /// The future is polled before each item is read, so it wins a tie. The stream ends with its
+    /// input, whether or not the future has resolved.
+    ///
+    /// ```text
+    /// input   -1-2-3-4-|
+    /// future  ----x
+    /// output  -----3-4-|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let (open, opened) = tokio::sync::oneshot::channel();
+    /// let mut open = Some(open);
+    /// let readings = stream::iter(1..=4).inspect(|&n| {
+    ///     if n == 2 {
+    ///         open.take().unwrap().send(()).unwrap();
+    ///     }
+    /// });
+    /// assert_eq!(readings.skip_until(opened).collect::<Vec<_>>().await, [3, 4]);
+    /// # }
+    /// ```
+    #[doc(alias("skipUntil", "dropUntil"))]
+    fn skip_until<Fut: Future>(self, future: Fut) -> SkipUntil<Self, Fut> {
+        SkipUntil::new(self, future)
+    }
+
+    /// Pairs each item with the latest item of `other`, and ends with this stream.
+    ///
+    /// Items that come before the first of `other` are dropped. What `other` has ready is read
+    /// first, so it wins a tie; after 1,024 of its items in a row, this stream gets a turn.
+    ///
+    /// ```text
+    /// input   -1---2--3----4--|
+    /// other   ---a------b------c-
+    /// output  -----2a-3a---4b-|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let rates = stream::iter([90, 95]).chain(stream::pending());
+    /// let orders = stream::iter(["tea", "jam"]).with_latest_from(rates);
+    /// assert_eq!(orders.collect::<Vec<_>>().await, [("tea", 95), ("jam", 95)]);
+    /// # }
+    /// ```
+    #[doc(alias = "withLatestFrom")]
+    fn with_latest_from<O>(self, other: O) -> WithLatestFrom<Self, O, O::Item>
+    where
+        O: Stream<Item: Clone>,
+    {
+        WithLatestFrom::new(self, other)
+    }
+
+    /// Gives the latest items of both streams each time either has a new one, once both have had one.
+    ///
+    /// Two streams that are both ready take turns, this one first. The output ends when both have
+    /// ended, or as soon as one ends without an item.
+    ///
+    /// ```text
+    /// input   -1-2-----3|
+    /// other   -----a------b--|
+    /// output  -----2a--3a-3b-|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let pairs = stream::iter([1, 2]).combine_latest(stream::iter(['a', 'b']));
+    /// assert_eq!(pairs.collect::<Vec<_>>().await, [(1, 'a'), (2, 'a'), (2, 'b')]);
+    /// # }
+    /// ```
+    #[doc(alias("combine", "combineLatest", "combineLatestWith"))]
+    fn combine_latest<O>(self, other: O) -> CombineLatest<Self, O, Self::Item, O::Item>
+    where
+        Self::Item: Clone,
+        O: Stream<Item: Clone>,
+    {
+        CombineLatest::new(self, other)
+    }
+
+    /// Maps each item to a stream and gives the items of the newest, dropping the one before it.
+    ///
+    /// What the input has ready is read first, so a stream that is already out of date gives nothing;
+    /// after 1,024 input items in a row, the newest stream gets a turn. The output ends when the
+    /// input and the last stream have.
+    ///
+    /// ```text
+    /// input   -a-----b|
+    /// f(a)     --1--2--3|
+    /// f(b)           --4--5|
+    /// output  ---1--2--4--5|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let typed = stream::iter(["r", "ru", "rust"]);
+    /// let hits = typed.switch_map(|query| stream::iter([(query, 1), (query, 2)]));
+    /// assert_eq!(hits.collect::<Vec<_>>().await, [("rust", 1), ("rust", 2)]);
+    /// # }
+    /// ```
+    #[doc(alias("flatMapLatest", "switchMap"))]
+    fn switch_map<F, I>(self, f: F) -> SwitchMap<Self, F, I>
+    where
+        F: FnMut(Self::Item) -> I,
+        I: Stream,
+    {
+        SwitchMap::new(self, f)
+    }
+
+    /// Maps an item to a stream and gives its items. Until it ends, input is dropped without a call
+    /// to `f`.
+    ///
+    /// An item that is ready just as the stream ends starts the next one. The output ends when the
+    /// input and the last stream have.
+    ///
+    /// ```text
+    /// input   -a--b-----c|
+    /// f(a)     --1--2|
+    /// f(c)              --3|
+    /// output  ---1--2-----3|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let clicks = stream::iter(["first", "second", "third"]);
+    /// let saves = clicks.exhaust_map(|click| stream::iter([(click, "saving"), (click, "saved")]));
+    /// assert_eq!(saves.collect::<Vec<_>>().await, [("first", "saving"), ("first", "saved")]);
+    /// # }
+    /// ```
+    #[doc(alias("exhaustMap", "flatMapFirst"))]
+    fn exhaust_map<F, I>(self, f: F) -> ExhaustMap<Self, F, I, I::Item>
+    where
+        F: FnMut(Self::Item) -> I,
+        I: Stream,
+    {
+        ExhaustMap::new(self, f)
+    }
+
+    /// Reads this stream on a task of its own, at most `capacity` items ahead of the consumer.
+    ///
+    /// An item counts until `next` returns it. `overflow` says what happens while the buffer is full,
+    /// and [`dropped`](crate::stream::Prefetch::dropped) counts the losses. The task starts at the
+    /// first poll, with that poll's [`context`](crate::context), and dropping the stream cancels it.
+    ///
+    /// ```text
+    /// input          -1-2-3-4|
+    /// consumer asks  ^---------^-^-^-^     capacity 2
+    /// Wait           -1--------2-3-4-|
+    /// DropNewest     -1--------2-3-|
+    /// DropOldest     -1--------3-4-|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::{FlowExt, Overflow};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let pages = stream::iter(1..=3).then(async |page| page * 10);
+    /// let pages = pages.prefetch(2, Overflow::Wait);
+    /// assert_eq!(pages.collect::<Vec<_>>().await, [10, 20, 30]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0. The consumer panics, after the items already read, if the input did or if
+    /// the task's runtime shut down before the input ended.
+    #[track_caller]
+    #[doc(alias("buffer", "conflate", "onBackpressureBuffer", "onBackpressureLatest"))]
+    fn prefetch(self, capacity: usize, overflow: Overflow) -> Prefetch<Self, Self::Item>
+    where
+        Self: Send + 'static,
+        Self::Item: Send + 'static,
+    {
+        Prefetch::new(self, capacity, overflow)
+    }
+
+    /// Maps each item to a stream, runs up to `limit` of them at once on the runtime, and gives all
+    /// the items of each in input order.
+    ///
+    /// Each stream is read at most `buffer` items ahead, also while the consumer is busy, and keeps
+    /// its slot until the consumer has drained it. So at most `limit * buffer` items are held. Each
+    /// gets the [`context`](crate::context) of the poll that started it, and dropping the output
+    /// cancels them all.
+    ///
+    /// ```text
+    /// input   -a-b|
+    /// f(a)     ----1-----2|
+    /// f(b)       -3--4---------5|
+    /// output  -----1-----2-34--5|
+    /// ```
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let rows = stream::iter([10, 20]).concat_map_eager(4, 16, |page| stream::iter(page..page + 2));
+    /// assert_eq!(rows.collect::<Vec<_>>().await, [10, 11, 20, 21]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` or `buffer` is 0. The consumer panics when it reaches the point at which an inner
+    /// stream did, or at which one was cut short by the shutdown of its runtime.
+    #[track_caller]
+    #[doc(alias("concatMapEager", "flatMapSequential", "flatMapConcatEager"))]
+    fn concat_map_eager<F, I>(
+        self,
+        limit: usize,
+        buffer: usize,
+        f: F,
+    ) -> ConcatMapEager<Self, F, I::Item>
+    where
+        F: FnMut(Self::Item) -> I,
+        I: Stream<Item: Send + 'static> + Send + 'static,
+    {
+        ConcatMapEager::new(self, limit, buffer, f)
+    }
 }
 
 impl<S: Stream> FlowExt for S {}

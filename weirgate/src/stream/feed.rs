@@ -35,15 +35,7 @@ impl<S> Feed<S> {
 impl<S: Stream> Feed<S> {
     #[inline]
     pub fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
-        let mut slot = self.project().stream;
-        let Some(stream) = slot.as_mut().as_pin_mut() else {
-            return Poll::Ready(None);
-        };
-        let item = ready!(stream.poll_next(cx));
-        if item.is_none() {
-            slot.set(None);
-        }
-        Poll::Ready(item)
+        poll_fused(self.project().stream, cx)
     }
 
     /// Hands items to `take` until it has an output or the stream ends.
@@ -53,11 +45,16 @@ impl<S: Stream> Feed<S> {
         cx: &mut Context<'_>,
         mut take: impl FnMut(S::Item) -> Option<R>,
     ) -> Poll<Option<R>> {
+        let mut taken = 0u8;
         while let Some(item) = ready!(self.as_mut().poll_next(cx)) {
             if let Some(output) = take(item) {
                 return Poll::Ready(Some(output));
             }
-            ready!(budget::poll_step(cx));
+            // Gathering an item costs less than counting a step.
+            taken = (taken + 1) % 16;
+            if taken == 0 {
+                ready!(budget::poll_step(cx));
+            }
         }
         Poll::Ready(None)
     }
@@ -74,4 +71,20 @@ impl<S: Stream> Feed<S> {
         let (least, most) = self.hint_plus(held);
         (outputs(least), most.map(outputs))
     }
+}
+
+/// Polls an input that is dropped at its end.
+#[inline]
+pub(super) fn poll_fused<S: Stream>(
+    mut input: Pin<&mut Option<S>>,
+    cx: &mut Context<'_>,
+) -> Poll<Option<S::Item>> {
+    let Some(stream) = input.as_mut().as_pin_mut() else {
+        return Poll::Ready(None);
+    };
+    let item = ready!(stream.poll_next(cx));
+    if item.is_none() {
+        input.set(None);
+    }
+    Poll::Ready(item)
 }

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use tokio::task::coop;
 
+use super::feed::poll_fused;
 use crate::budget::poll_step;
 
 /// The turn of the input that is read first. It lasts until that input has nothing ready.
@@ -67,20 +68,4 @@ impl Turn {
             poll_fused(input.as_mut(), cx).map(|item| item.map(&mut take).is_some())
         })
     }
-}
-
-/// Polls an input that is dropped at its end.
-#[inline]
-pub(super) fn poll_fused<S: Stream>(
-    mut input: Pin<&mut Option<S>>,
-    cx: &mut Context<'_>,
-) -> Poll<Option<S::Item>> {
-    let Some(stream) = input.as_mut().as_pin_mut() else {
-        return Poll::Ready(None);
-    };
-    let item = ready!(stream.poll_next(cx));
-    if item.is_none() {
-        input.set(None);
-    }
-    Poll::Ready(item)
 }

@@ -6,9 +6,10 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
+use super::feed::poll_fused;
 use super::hint_plus;
 use super::quiet::Quiet;
-use super::turn::{Turn, poll_fused};
+use super::turn::Turn;
 use crate::budget::poll_step;
 
 pin_project! {
