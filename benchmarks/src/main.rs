@@ -34,6 +34,7 @@ fn main() -> ExitCode {
         pool::rows(),
         fan_out::rows(),
         map::rows(),
+        http::rows(),
         windows::rows(),
         timing::rows(),
         combining::rows(),
