@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 /// Tokio's timer rounds deadlines up, which overflows close to the end of `Instant`'s range.
-pub(crate) const FOREVER: Duration = Duration::from_secs(1_000 * 365 * 86_400);
+const FOREVER: Duration = Duration::from_secs(1_000 * 365 * 86_400);
 
 /// The instant `delay` from now.
 pub(crate) fn after(delay: Duration) -> Option<Instant> {

@@ -36,7 +36,10 @@ mod task;
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, Items, fan_out};
 pub use group::TaskGroup;
-pub use limit::{Acquire, Limiter, LimiterBuilder, Permit, Revoked, Run, Stats, Totals, TryRun};
+pub use limit::{
+    Acquire, Admit, Limiter, LimiterBuilder, Permit, Priority, Request, Revoked, Run, Stats, Terms,
+    Totals, TryRun,
+};
 pub use pool::Pool;
 pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Limiter;
+use super::extras::Extras;
 use super::gate::Gate;
 use super::ledger::Ledger;
-use crate::clock;
 
 /// Options for a [`Limiter`], from [`Limiter::builder`].
 #[derive(Debug, Clone)]
@@ -29,6 +29,9 @@ impl LimiterBuilder {
     }
 
     /// Names the limiter in diagnostics.
+    ///
+    /// With the `metrics` feature, a named limiter reports to the recorder that is installed when it
+    /// is built.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self
@@ -39,13 +42,19 @@ impl LimiterBuilder {
     /// By default there is no such limit. It does not limit the work once that has started. The
     /// runtime needs its timer enabled.
     pub fn max_wait(mut self, wait: Duration) -> Self {
-        self.max_wait = (wait < clock::FOREVER).then_some(wait);
+        self.max_wait = Some(wait);
         self
     }
 
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
-        let ledger = Ledger::new(self.limit, self.queue);
+        let mut ledger = Ledger::new(self.limit, self.queue);
+        let extras = Extras {
+            #[cfg(feature = "metrics")]
+            meter: self.name.as_deref().map(super::meter::Meter::new),
+            ..Extras::default()
+        };
+        ledger.extras = (!extras.is_empty()).then(|| Box::new(extras));
         let gate = Arc::new(Gate::new(ledger, self.name, self.max_wait));
         Limiter { gate }
     }

@@ -9,8 +9,9 @@ use std::task::{Context, Poll, Waker, ready};
 use tokio::task::coop;
 use tokio::time::Instant;
 
+use super::Terms;
 use super::gate::{Gate, Pressure};
-use super::ledger::{Arrival, Party, Waiter};
+use super::ledger::{Arrival, PLAIN, Party};
 use super::queue::Ticket;
 use crate::clock::{Alarm, has_passed};
 use crate::context::Bounds;
@@ -30,6 +31,7 @@ enum Stage {
 pub(super) struct Claim<G: Deref<Target = Gate>> {
     pub(super) gate: G,
     stage: Stage,
+    terms: Option<Box<Terms>>,
     deadline: Option<Bounds>,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
@@ -43,18 +45,41 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         Self {
             gate,
             stage: Stage::New,
+            terms: None,
             deadline: None,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
     }
 
+    #[inline]
+    pub(super) fn on_terms(gate: G, terms: Terms) -> Self {
+        let mut claim = Self::new(gate);
+        claim.terms = terms.boxed();
+        claim
+    }
+
+    #[inline]
+    fn terms(&self) -> &Terms {
+        self.terms.as_deref().unwrap_or(PLAIN)
+    }
+
+    /// Whether the gate's shortcuts apply.
+    #[inline]
+    fn is_plain(&self) -> bool {
+        !self
+            .terms
+            .as_ref()
+            .is_some_and(|terms| terms.needs_fairness())
+    }
+
     /// Takes a slot now, or is refused.
     #[inline]
     pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
-        if !self.gate.loan.take() {
+        if !self.take_lent() {
             self.gate.shed(Pressure::Busy)?;
-            self.gate.edit(|ledger, _| ledger.arrive(false))?;
+            self.gate
+                .edit(|ledger, _| ledger.arrive(self.terms(), false))?;
         }
         self.stage = Stage::Holding;
         Ok(())
@@ -93,7 +118,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     #[inline]
     fn take_lent(&mut self) -> bool {
-        let taken = self.gate.loan.take();
+        let taken = self.is_plain() && self.gate.loan.take();
         if taken {
             self.stage = Stage::Holding;
         }
@@ -107,19 +132,29 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     #[inline]
     fn arrive(&mut self, waker: &Waker, context: Option<Bounds>) {
-        if let Err(reason) = self.gate.shed(Pressure::Full) {
+        if self.is_plain()
+            && let Err(reason) = self.gate.shed(Pressure::Full)
+        {
             self.stage = Stage::Refused(reason);
             return;
         }
-        self.deadline = self.gate.wait_deadline(context);
-        self.stage = self.gate.edit(|ledger, _| match ledger.arrive(true) {
-            Ok(Arrival::Granted) => Stage::Holding,
-            Ok(Arrival::MustWait) => Stage::Queued(ledger.queue.push(Waiter {
-                party: Party::Caller(waker.clone()),
-                deadline: self.deadline.clone(),
-            })),
-            Err(reason) => Stage::Refused(reason),
-        });
+        self.deadline = self.gate.wait_deadline(context, self.terms());
+        let mut may_be_decided = false;
+        self.stage = self
+            .gate
+            .edit(|ledger, _| match ledger.arrive(self.terms(), true) {
+                Ok(Arrival::Granted) => Stage::Holding,
+                Ok(Arrival::MustWait) => {
+                    // A fair queue takes every newcomer in, and then sees who goes first or loses out.
+                    may_be_decided = ledger.room() == 0 || ledger.active < ledger.limit;
+                    let party = Party::Caller(waker.clone());
+                    Stage::Queued(ledger.enqueue(party, self.deadline.clone(), self.terms()))
+                }
+                Err(reason) => Stage::Refused(reason),
+            });
+        if may_be_decided {
+            self.refresh(waker);
+        }
     }
 
     /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
@@ -148,7 +183,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
                     None
                 }
                 (Some(_), None) => {
-                    _stale = ledger.queue.remove(ticket).map(|waiter| waiter.party);
+                    _stale = ledger.dequeue(ticket).map(|waiter| waiter.party);
                     ledger.totals.count_refusal(Rejected::TimedOut);
                     Some(Err(Rejected::TimedOut))
                 }
@@ -171,9 +206,11 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     /// Gives up the slot or the place.
     #[inline]
     pub(super) fn release(&mut self) {
-        match (&self.stage, self.ending) {
+        match (self.stage, self.ending) {
             (Stage::Holding, Some(ending))
-                if !*self.is_revocable.get_mut() && self.gate.loan.give_back(ending) =>
+                if !*self.is_revocable.get_mut()
+                    && self.is_plain()
+                    && self.gate.loan.give_back(ending) =>
             {
                 self.stage = Stage::Over;
             }
@@ -189,17 +226,14 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         let mut withdrawn = None;
         self.gate.edit(|ledger, _| {
             ledger.revocable -= usize::from(was_revocable);
-            if let Some(ending) = self.ending {
-                return ledger.release(ending);
-            }
             if let Stage::Queued(ticket) = stage {
-                withdrawn = ledger.queue.remove(ticket);
-                if ledger.verdict(ticket).is_err() {
+                withdrawn = ledger.dequeue(ticket);
+                ledger.totals.withdrawn += u64::from(withdrawn.is_some());
+                if withdrawn.is_some() || ledger.verdict(ticket).is_err() {
                     return;
                 }
             }
-            ledger.active -= usize::from(withdrawn.is_none());
-            ledger.totals.withdrawn += 1;
+            ledger.release(self.ending, self.terms());
         });
     }
 

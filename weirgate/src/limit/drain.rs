@@ -16,7 +16,7 @@ impl Gate {
     pub(super) fn close(&self) {
         self.edit(|ledger, effects| {
             ledger.closed = true;
-            ledger.cancel_queue(effects);
+            ledger.cancel_queue(0, effects);
         });
     }
 
@@ -44,7 +44,8 @@ impl Gate {
     ) -> impl Future<Output = Drained> {
         let before = self.edit(|ledger, effects| {
             ledger.closed = true;
-            ledger.cancel_unadmitted(effects);
+            // Those behind the capacity still wait for room, and were never admitted.
+            ledger.cancel_queue(ledger.capacity, effects);
             ledger.totals
         });
         self.drain(before, grace, cut)
@@ -66,7 +67,14 @@ impl Gate {
         let cancel_time = cancelling.elapsed();
         until(grace_ends, self.idle_or(cut)).await;
 
-        let (stats, jobs) = self.edit(|ledger, _| (ledger.stats(), ledger.crew.jobs()));
+        let (stats, running, jobs) = self.edit(|ledger, _| {
+            let extra_slots = ledger.fairness().map_or(0, |fairness| fairness.extra_slots);
+            (
+                ledger.stats(),
+                ledger.active - extra_slots,
+                ledger.crew.jobs(),
+            )
+        });
         jobs.iter().for_each(|job| _ = job.clone().abort(None));
         self.revoked.cancel();
         until(after(SETTLE), async {
@@ -76,14 +84,19 @@ impl Gate {
         })
         .await;
 
-        Drained {
+        let drained = Drained {
             finished: stats.totals.finished() - before.finished(),
             cancelled: stats.totals.cancelled - before.cancelled,
             aborted: jobs.len() as u64,
-            abandoned: (stats.active - jobs.len()) as u64,
+            abandoned: (running - jobs.len()) as u64,
             drain_time: started.elapsed().saturating_sub(cancel_time),
             cancel_time,
+        };
+        #[cfg(feature = "metrics")]
+        if let Some(name) = &self.name {
+            super::meter::report_shutdown(name, &drained);
         }
+        drained
     }
 
     /// Waits until `done`, which is asked when the gate is idle and on each release once it is closed.

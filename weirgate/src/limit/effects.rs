@@ -10,6 +10,8 @@ pub(super) enum Effect {
     Wake(Waker),
     Start(Start),
     Refuse(JobRef, TaskError),
+    #[cfg(feature = "metrics")]
+    Report(Box<super::meter::Reading>),
 }
 
 /// One wake and one other effect need no allocation.
@@ -51,6 +53,8 @@ impl Effects {
                 Effect::Start(Start::Launch(job)) => launch(job),
                 Effect::Start(Start::Rouse(worker, _last_job)) => worker.wake(),
                 Effect::Refuse(job, error) => job.refuse(error),
+                #[cfg(feature = "metrics")]
+                Effect::Report(reading) => crate::Panic::contain(|| reading.report()),
             }
         }
     }

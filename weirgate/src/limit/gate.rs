@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::Stats;
 use super::effects::Effects;
 use super::ledger::Ledger;
 use super::loan::Loan;
 use super::lobby::Lobby;
 use super::queue::Ticket;
+use super::{Stats, Terms};
 use crate::clock;
 use crate::context::Bounds;
 use crate::error::Rejected;
@@ -101,16 +101,16 @@ impl Gate {
 
         let mut opens_lobby = editor == Editor::Submitter;
         loop {
-            while let Some(party) = ledger.grant_one(&mut effects) {
-                ledger.start(party, &mut effects);
-            }
+            ledger.grant(&mut effects);
             if !(ledger.has_lobby && ledger.queue.is_empty()) {
                 break;
             }
             self.lobby.close(&mut ledger);
             opens_lobby = true;
         }
-        if opens_lobby {
+        if ledger.extras.is_some() {
+            ledger.settle_extras(&mut effects);
+        } else if opens_lobby {
             self.lobby.open(&mut ledger);
         }
         let notify = was_released && ledger.tell_watchers();
@@ -140,7 +140,7 @@ impl Gate {
     /// Updates all that callers read without the lock.
     #[inline]
     fn publish(&self, ledger: &mut Ledger) {
-        let pressure = if ledger.closed || ledger.active < ledger.limit {
+        let pressure = if ledger.closed || ledger.active < ledger.limit || ledger.extras.is_some() {
             Pressure::Unknown
         } else if ledger.queue.len() < ledger.capacity {
             Pressure::Busy
@@ -151,8 +151,12 @@ impl Gate {
         if ledger.refusals.is_empty() {
             (self.granted_below).store(ledger.served_below, Ordering::Release);
         }
-        // With a slot free, nobody is queued.
-        if ledger.active < ledger.limit && !ledger.closed && !ledger.is_watched {
+        // With a slot free and no extras, nobody is queued.
+        if ledger.active < ledger.limit
+            && !ledger.closed
+            && !ledger.is_watched
+            && ledger.extras.is_none()
+        {
             ledger.active += self.loan.lend(ledger.limit - ledger.active);
             ledger.is_lent = true;
         }
@@ -175,15 +179,14 @@ impl Gate {
 
     /// What ends a wait that starts now.
     #[inline(always)]
-    pub(super) fn wait_deadline(&self, context: Option<Bounds>) -> Option<Bounds> {
-        let Some(max_wait) = self.max_wait else {
+    pub(super) fn wait_deadline(&self, context: Option<Bounds>, terms: &Terms) -> Option<Bounds> {
+        let Some(max_wait) = terms.max_wait.or(self.max_wait) else {
             return context;
         };
-        Some(
-            context
-                .unwrap_or(Bounds::NONE)
-                .shortened(clock::after(max_wait)),
-        )
+        match clock::after(max_wait) {
+            None => context,
+            deadline => Some(context.unwrap_or(Bounds::NONE).shortened(deadline)),
+        }
     }
 
     pub(super) fn stats(&self) -> Stats {

@@ -1,6 +1,6 @@
 //! The limiter's accounts, and every decision about who runs.
 //!
-//! 1. After each edit, either the queue is empty or no slot is free.
+//! 1. After each edit, the queue is empty or its next waiter does not fit in the free slots.
 //! 2. A slot passes straight to the next waiter, so a newcomer cannot take it first.
 //! 3. A caller that is no longer queued has been granted a slot, unless `refusals` says otherwise.
 //! 4. Nothing here runs user code: wakes, launches and drops are left as [`Effects`].
@@ -11,12 +11,16 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 
 use super::effects::{Effect, Effects};
+use super::extras::Extras;
 use super::queue::{Queue, Ticket};
-use super::{Stats, Totals};
+use super::{Stats, Terms, Totals};
 use crate::clock::has_passed;
 use crate::context::Bounds;
 use crate::error::{Rejected, TaskError};
 use crate::task::{Crew, Ending, JobRef};
+
+/// The terms of work that was given none.
+pub(super) const PLAIN: &Terms = &Terms::new();
 
 pub(super) enum Party {
     /// Runs in its own task once it is woken.
@@ -47,6 +51,7 @@ pub(super) struct Ledger {
     /// Slots in use. While there is a loan, the slots that were lent as well.
     pub(super) active: usize,
     pub(super) queue: Queue<Waiter>,
+    pub(super) extras: Option<Box<Extras>>,
     /// No ticket below this one is still queued.
     pub(super) served_below: Ticket,
     pub(super) totals: Totals,
@@ -70,6 +75,7 @@ impl Ledger {
             is_lent: false,
             has_lobby: false,
             queue: Queue::default(),
+            extras: None,
             served_below: 0,
             refusals: BTreeMap::new(),
             crew: Crew::default(),
@@ -82,7 +88,7 @@ impl Ledger {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.active == 0
+        self.active == 0 && self.queue.is_empty()
     }
 
     /// Whether a release is news to those who wait for the limiter to drain.
@@ -98,13 +104,16 @@ impl Ledger {
 
     /// Decides on a newcomer. One that must wait is to be queued in the same edit.
     #[inline]
-    pub(super) fn arrive(&mut self, can_wait: bool) -> Result<Arrival, Rejected> {
+    pub(super) fn arrive(&mut self, terms: &Terms, can_wait: bool) -> Result<Arrival, Rejected> {
+        if terms.needs_fairness() && !self.closed {
+            self.be_fair();
+        }
         let reason = if self.closed {
             Rejected::Closed
-        } else if self.active < self.limit {
-            self.active += 1;
+        } else if self.queue.is_empty() && self.fits(terms) {
+            self.occupy(None, terms);
             return Ok(Arrival::Granted);
-        } else if can_wait && self.queue.len() < self.capacity {
+        } else if can_wait && (self.room() > 0 || self.fairness().is_some()) {
             return Ok(Arrival::MustWait);
         } else {
             Rejected::Full
@@ -116,16 +125,35 @@ impl Ledger {
     /// Decides on a newcomer that waits for room where another would be refused.
     pub(super) fn arrive_for_room(&mut self) -> Result<Arrival, Rejected> {
         if self.closed || self.active < self.limit {
-            return self.arrive(false);
+            return self.arrive(PLAIN, false);
         }
         Ok(Arrival::MustWait)
     }
 
     #[inline]
-    pub(super) fn queue_job(&mut self, job: JobRef, deadline: Option<Bounds>) -> Ticket {
-        job.header().set_ticket(self.queue.next_ticket());
-        let party = Party::Job(job);
-        self.queue.push(Waiter { party, deadline })
+    pub(super) fn enqueue(
+        &mut self,
+        party: Party,
+        deadline: Option<Bounds>,
+        terms: &Terms,
+    ) -> Ticket {
+        if let Party::Job(job) = &party {
+            job.header().set_ticket(self.queue.next_ticket());
+        }
+        let ticket = self.queue.push(Waiter { party, deadline });
+        if let Some(extras) = &mut self.extras {
+            extras.enqueue(ticket, terms);
+        }
+        ticket
+    }
+
+    /// Takes a waiter out of the queue, without a slot.
+    pub(super) fn dequeue(&mut self, ticket: Ticket) -> Option<Waiter> {
+        let waiter = self.queue.remove(ticket)?;
+        if let Some(extras) = &mut self.extras {
+            extras.dequeue(ticket);
+        }
+        Some(waiter)
     }
 
     /// The places in the queue that are free.
@@ -134,23 +162,65 @@ impl Ledger {
         self.capacity.saturating_sub(self.queue.len())
     }
 
+    /// Work that is heavier than the limit fits when nothing else runs.
     #[inline]
-    pub(super) fn release(&mut self, ending: Ending) {
-        self.active -= 1;
-        self.totals.count_ending(ending);
+    fn fits(&self, terms: &Terms) -> bool {
+        self.active < self.limit && (terms.weight <= self.limit - self.active || self.active == 0)
     }
 
-    /// Gives a free slot to the waiter whose turn it is, if there are both.
+    #[inline]
+    fn occupy(&mut self, ticket: Option<Ticket>, terms: &Terms) {
+        self.active += terms.weight;
+        if let Some(extras) = &mut self.extras {
+            extras.start(ticket, terms);
+        }
+    }
+
+    /// Takes slots back. There is no ending if they were never used.
+    #[inline]
+    pub(super) fn release(&mut self, ending: Option<Ending>, terms: &Terms) {
+        self.active -= terms.weight;
+        match ending {
+            Some(ending) => self.totals.count_ending(ending),
+            None => self.totals.withdrawn += 1,
+        }
+        if let Some(extras) = &mut self.extras {
+            extras.end(ending, terms);
+        }
+    }
+
+    /// Hands free slots to waiters, in turn.
+    #[inline]
+    pub(super) fn grant(&mut self, effects: &mut Effects) {
+        while let Some(party) = self.grant_one(effects) {
+            self.start(party, effects);
+        }
+    }
+
+    /// Gives free slots to the waiter whose turn it is, if there is one and it fits.
     #[inline]
     pub(super) fn grant_one(&mut self, effects: &mut Effects) -> Option<Party> {
         while self.active < self.limit {
-            let (ticket, waiter) = self.queue.pop()?;
-            self.served_below = ticket + 1;
+            let next = self.fairness().map(|fairness| fairness.next());
+            let (ticket, waiter, terms) = match &next {
+                None => {
+                    let (ticket, waiter) = self.queue.pop()?;
+                    self.served_below = ticket + 1;
+                    (ticket, waiter, PLAIN)
+                }
+                Some(next) => {
+                    let (ticket, terms) = next.as_ref().filter(|(_, terms)| self.fits(terms))?;
+                    (*ticket, self.queue.remove(*ticket)?, terms)
+                }
+            };
             if (waiter.deadline.as_ref()).is_some_and(|bounds| has_passed(bounds.deadline())) {
+                self.extras
+                    .iter_mut()
+                    .for_each(|extras| extras.dequeue(ticket));
                 self.turn_away(ticket, waiter, Rejected::TimedOut, effects);
                 continue;
             }
-            self.active += 1;
+            self.occupy(Some(ticket), terms);
             return Some(waiter.party);
         }
         None
@@ -169,17 +239,11 @@ impl Ledger {
         effects.push(Effect::Start(self.crew.assign(job)));
     }
 
-    pub(super) fn cancel_queue(&mut self, effects: &mut Effects) {
-        while let Some((ticket, waiter)) = self.queue.pop() {
-            self.turn_away(ticket, waiter, Rejected::Cancelled, effects);
-        }
-    }
-
-    /// Refuses those who still wait for room.
-    pub(super) fn cancel_unadmitted(&mut self, effects: &mut Effects) {
-        let tickets: Vec<_> = self.queue.tickets().skip(self.capacity).collect();
+    /// Refuses all waiters but the first `kept`.
+    pub(super) fn cancel_queue(&mut self, kept: usize, effects: &mut Effects) {
+        let tickets: Vec<_> = self.queue.tickets().skip(kept).collect();
         for ticket in tickets {
-            let waiter = self.queue.remove(ticket).expect("listed above");
+            let waiter = self.dequeue(ticket).expect("listed above");
             self.turn_away(ticket, waiter, Rejected::Cancelled, effects);
         }
     }

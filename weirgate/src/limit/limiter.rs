@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::claim::Claim;
 use super::gate::Gate;
-use super::{Acquire, LimiterBuilder, Permit, Run, Stats, TryRun};
+use super::{Acquire, LimiterBuilder, Permit, Request, Run, Stats, Terms, TryRun};
 use crate::context::Context;
 use crate::error::{Rejected, nonzero};
 use crate::task::{Drained, Home, Setup, Task, forbid_in_async};
@@ -174,6 +174,14 @@ impl Limiter {
         let mut claim = Claim::new(self.gate.clone());
         claim.block()?;
         Ok(Permit::new(claim))
+    }
+
+    /// Starts a call that has a weight, a priority, a key or a wait limit of its own.
+    pub fn request(&self) -> Request<'_> {
+        Request {
+            limiter: self,
+            terms: Terms::new(),
+        }
     }
 
     /// Changes the limit. After a cut, nothing starts until running work has fallen below it.

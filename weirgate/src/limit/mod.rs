@@ -4,26 +4,36 @@
 //! round that lock: a `Loan` of free slots while nobody waits, and a `Lobby` for submitted work
 //! while many do.
 
+mod admit;
 mod builder;
 mod claim;
 mod drain;
 mod effects;
+mod extras;
+mod fairness;
 mod gate;
 mod ledger;
 mod limiter;
 mod loan;
 mod lobby;
+#[cfg(feature = "metrics")]
+mod meter;
 mod permit;
 mod queue;
+mod request;
 mod run;
 mod stats;
 mod submit;
+mod terms;
 mod turn;
 
+pub use admit::Admit;
 pub use builder::LimiterBuilder;
 pub use limiter::Limiter;
 pub use permit::{Acquire, Permit, Revoked};
 pub(crate) use queue::{Queue, Ticket};
+pub use request::Request;
 pub use run::{Run, TryRun};
 pub use stats::{Stats, Totals};
+pub use terms::{Priority, Terms};
 pub(crate) use turn::Turn;

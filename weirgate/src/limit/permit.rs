@@ -33,6 +33,11 @@ impl Permit {
         self.claim.ending = Some(Ending::Failed);
     }
 
+    /// Gives the slot back, and counts its work as stopped before its end.
+    pub fn abort(mut self) {
+        self.claim.ending = Some(Ending::Aborted);
+    }
+
     /// Resolves when the grace of a [`shutdown`](crate::Limiter::shutdown) has ended.
     ///
     /// Stop the work and drop the permit then: the shutdown waits a moment for that.

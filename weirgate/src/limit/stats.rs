@@ -9,7 +9,7 @@ use crate::task::Ending;
 pub struct Stats {
     /// The most that may run at once.
     pub limit: usize,
-    /// Slots in use. Above `limit` only while work that started before a cut is still running.
+    /// Slots in use. Above `limit` only after a cut, or for work that is heavier than the limit.
     pub active: usize,
     /// Work that is waiting for a slot.
     pub queued: usize,

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::Terms;
 use super::effects::Effect;
 use super::gate::{Editor, Gate};
-use super::ledger::{Arrival, Party};
+use super::ledger::{Arrival, PLAIN, Party};
 use super::queue::Ticket;
 use crate::clock::has_passed;
 use crate::context::Bounds;
@@ -24,23 +25,42 @@ impl Gate {
         task
     }
 
+    pub(super) fn submit_on_terms<F>(
+        self: &Arc<Self>,
+        future: F,
+        setup: Setup,
+        terms: Terms,
+    ) -> Task<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        let keeper = Arc::new(OnTerms(self.clone(), terms));
+        let (job, task) = Job::create(future, setup, Some(keeper));
+        let deadline = self.wait_deadline(job.header().bounds(), &terms);
+        self.decide(job, deadline, &terms);
+        task
+    }
+
     fn admit(self: &Arc<Self>, job: JobRef) {
-        let deadline = self.wait_deadline(job.header().bounds());
+        let deadline = self.wait_deadline(job.header().bounds(), PLAIN);
         let turned_back = match deadline {
             None => self.lobby.enter(job).err(),
             Some(_) => Some(job),
         };
         if let Some(job) = turned_back {
-            self.decide(job, deadline);
+            self.decide(job, deadline, PLAIN);
         }
     }
 
-    fn decide(self: &Arc<Self>, job: JobRef, deadline: Option<Bounds>) {
+    fn decide(self: &Arc<Self>, job: JobRef, deadline: Option<Bounds>, terms: &Terms) {
         let timed = deadline.clone().map(|deadline| (job.clone(), deadline));
         let ticket = self.edit_as(Editor::Submitter, |ledger, effects| {
-            match ledger.arrive(true) {
+            match ledger.arrive(terms, true) {
                 Ok(Arrival::Granted) => ledger.start_job(job, effects),
-                Ok(Arrival::MustWait) => return Some(ledger.queue_job(job, deadline)),
+                Ok(Arrival::MustWait) => {
+                    return Some(ledger.enqueue(Party::Job(job), deadline, terms));
+                }
                 Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
             }
             None
@@ -53,9 +73,31 @@ impl Gate {
     pub(super) fn admit_when_room(&self, job: JobRef) {
         self.edit(|ledger, effects| match ledger.arrive_for_room() {
             Ok(Arrival::Granted) => ledger.start_job(job, effects),
-            Ok(Arrival::MustWait) => _ = ledger.queue_job(job, None),
+            Ok(Arrival::MustWait) => _ = ledger.enqueue(Party::Job(job), None, PLAIN),
             Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
         });
+    }
+
+    #[inline]
+    fn finish(&self, job: &Header, ending: Ending, terms: &Terms, worker: Option<&Waker>) -> Next {
+        let mut _filed = None;
+        self.edit_as(Editor::Worker, |ledger, effects| {
+            ledger.release(Some(ending), terms);
+            match ledger.grant_one(effects) {
+                Some(Party::Job(next)) if worker.is_some() && next.header().home.is(&job.home) => {
+                    _filed = ledger.crew.succeed(job, next.clone());
+                    return Next::Run(next);
+                }
+                Some(party) => ledger.start(party, effects),
+                None => {}
+            }
+            if let Some(worker) = worker.filter(|_| !ledger.closed && ledger.crew.wants_spare()) {
+                ledger.crew.linger(job, worker.clone());
+                return Next::Linger;
+            }
+            _filed = ledger.crew.dismiss(job);
+            Next::Exit
+        })
     }
 
     /// Nobody polls a queued job, so a task of its own ends its wait on time.
@@ -96,7 +138,7 @@ impl Drop for TimedWait {
     fn drop(&mut self) {
         let is_late = has_passed(self.bounds.deadline());
         self.gate.edit(|ledger, effects| {
-            let Some(waiter) = ledger.queue.remove(self.ticket) else {
+            let Some(waiter) = ledger.dequeue(self.ticket) else {
                 return;
             };
             if is_late {
@@ -112,7 +154,7 @@ impl Drop for TimedWait {
 impl Keeper for Gate {
     fn withdraw(&self, job: &Header) -> bool {
         let waiter = self.edit(|ledger, _| {
-            let waiter = ledger.queue.remove(job.ticket())?;
+            let waiter = ledger.dequeue(job.ticket())?;
             ledger.totals.withdrawn += 1;
             Some(waiter)
         });
@@ -120,27 +162,27 @@ impl Keeper for Gate {
     }
 
     fn finished(&self, job: &Header, ending: Ending, worker: Option<&Waker>) -> Next {
-        let mut _filed = None;
-        self.edit_as(Editor::Worker, |ledger, effects| {
-            ledger.release(ending);
-            match ledger.grant_one(effects) {
-                Some(Party::Job(next)) if worker.is_some() && next.header().home.is(&job.home) => {
-                    _filed = ledger.crew.succeed(job, next.clone());
-                    return Next::Run(next);
-                }
-                Some(party) => ledger.start(party, effects),
-                None => {}
-            }
-            if let Some(worker) = worker.filter(|_| !ledger.closed && ledger.crew.wants_spare()) {
-                ledger.crew.linger(job, worker.clone());
-                return Next::Linger;
-            }
-            _filed = ledger.crew.dismiss(job);
-            Next::Exit
-        })
+        self.finish(job, ending, PLAIN, worker)
     }
 
     fn collect(&self, last: &Header) -> Option<JobRef> {
         self.peek(|ledger| ledger.crew.collect(last)).ok()
+    }
+}
+
+/// The keeper of one job that has terms of its own, so that plain jobs need carry none.
+struct OnTerms(Arc<Gate>, Terms);
+
+impl Keeper for OnTerms {
+    fn withdraw(&self, job: &Header) -> bool {
+        self.0.withdraw(job)
+    }
+
+    fn finished(&self, job: &Header, ending: Ending, worker: Option<&Waker>) -> Next {
+        self.0.finish(job, ending, &self.1, worker)
+    }
+
+    fn collect(&self, last: &Header) -> Option<JobRef> {
+        self.0.collect(last)
     }
 }

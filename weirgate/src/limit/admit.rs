@@ -1,0 +1,75 @@
+//! What middleware needs of a limiter, local or not.
+
+use std::error::Error;
+use std::time::Duration;
+
+use super::{Acquire, Limiter, Permit, Request, Revoked, Stats, Terms};
+use crate::error::Rejected;
+
+/// Something that admits work: a [`Limiter`], or a limit that is shared between processes.
+pub trait Admit: Clone + Send + Sync + 'static {
+    /// The right to run. Dropping it counts the work as completed.
+    type Permit: Send + Sync + 'static;
+
+    /// Why work was not admitted.
+    type Error: Error + Send + Sync + 'static;
+
+    /// The future of [`admit`](Self::admit).
+    type Acquire: Future<Output = Result<Self::Permit, Self::Error>> + Send + 'static;
+
+    /// The future of [`revoked`](Self::revoked).
+    type Revoked: Future<Output = ()> + Send + 'static;
+
+    /// Waits for a permit. It joins the queue when first polled, and leaves it when dropped.
+    fn admit(&self, terms: Terms) -> Self::Acquire;
+
+    /// Resolves when the work under `permit` has to stop.
+    fn revoked(permit: &Self::Permit) -> Self::Revoked;
+
+    /// Gives the permit back, and counts its work as a failure.
+    fn fail(permit: Self::Permit);
+
+    /// Gives the permit back, and counts its work as stopped before its end.
+    fn abort(permit: Self::Permit);
+
+    /// The limit on waits that was set for all work, if one was.
+    fn max_wait(&self) -> Option<Duration>;
+
+    /// A snapshot of the work in this process.
+    fn stats(&self) -> Stats;
+}
+
+impl Admit for Limiter {
+    type Permit = Permit;
+    type Error = Rejected;
+    type Acquire = Acquire;
+    type Revoked = Revoked;
+
+    fn admit(&self, terms: Terms) -> Acquire {
+        Request {
+            limiter: self,
+            terms,
+        }
+        .acquire()
+    }
+
+    fn revoked(permit: &Permit) -> Revoked {
+        permit.revoked()
+    }
+
+    fn fail(permit: Permit) {
+        permit.fail();
+    }
+
+    fn abort(permit: Permit) {
+        permit.abort();
+    }
+
+    fn max_wait(&self) -> Option<Duration> {
+        self.gate.max_wait
+    }
+
+    fn stats(&self) -> Stats {
+        Limiter::stats(self)
+    }
+}

@@ -1,0 +1,116 @@
+//! The parts of a ledger that a plain limiter does without.
+//!
+//! Each has to see every arrival and every release, so while a ledger has any, it lends no slots and
+//! opens no lobby.
+
+use super::Terms;
+use super::effects::Effects;
+use super::fairness::Fairness;
+use super::ledger::Ledger;
+#[cfg(feature = "metrics")]
+use super::meter::Meter;
+use super::queue::Ticket;
+use crate::error::Rejected;
+use crate::task::Ending;
+
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) fairness: Option<Fairness>,
+    #[cfg(feature = "metrics")]
+    pub(super) meter: Option<Meter>,
+}
+
+impl Extras {
+    pub(super) fn is_empty(&self) -> bool {
+        #[cfg(feature = "metrics")]
+        if self.meter.is_some() {
+            return false;
+        }
+        self.fairness.is_none()
+    }
+
+    pub(super) fn enqueue(&mut self, ticket: Ticket, terms: &Terms) {
+        if let Some(fairness) = &mut self.fairness {
+            fairness.enqueue(ticket, *terms);
+        }
+        #[cfg(feature = "metrics")]
+        if let Some(meter) = &mut self.meter {
+            meter.enqueue(ticket);
+        }
+    }
+
+    /// A waiter leaves without a slot.
+    pub(super) fn dequeue(&mut self, ticket: Ticket) {
+        if let Some(fairness) = &mut self.fairness {
+            fairness.dequeue(ticket);
+        }
+        #[cfg(feature = "metrics")]
+        if let Some(meter) = &mut self.meter {
+            meter.dequeue(ticket);
+        }
+    }
+
+    /// Work gets its slots. It has a ticket if it waited.
+    pub(super) fn start(&mut self, ticket: Option<Ticket>, terms: &Terms) {
+        if let Some(fairness) = &mut self.fairness {
+            fairness.start(terms);
+            ticket
+                .into_iter()
+                .for_each(|ticket| fairness.dequeue(ticket));
+        }
+        #[cfg(feature = "metrics")]
+        if let Some(meter) = &mut self.meter {
+            let waited = ticket.map(|ticket| meter.dequeue(ticket));
+            meter.start(waited.unwrap_or_default());
+        }
+    }
+
+    /// Work gives its slots back. It has no ending if it never used them.
+    pub(super) fn end(&mut self, _ending: Option<Ending>, terms: &Terms) {
+        if let Some(fairness) = &mut self.fairness {
+            fairness.end(terms);
+        }
+    }
+}
+
+impl Ledger {
+    pub(super) fn fairness(&self) -> Option<&Fairness> {
+        self.extras.as_ref()?.fairness.as_ref()
+    }
+
+    #[cold]
+    pub(super) fn be_fair(&mut self) {
+        let extras = self.extras.get_or_insert_default();
+        (extras.fairness).get_or_insert_with(|| Fairness::new(self.active, self.queue.tickets()));
+    }
+
+    /// Serves a fair queue, and evicts from it the waiter that a newcomer has left no place for.
+    pub(super) fn make_room(&mut self, effects: &mut Effects) {
+        self.grant(effects);
+        while self.queue.len() > self.capacity
+            && let Some(ticket) = self.fairness().and_then(Fairness::to_evict)
+            && let Some(waiter) = self.dequeue(ticket)
+        {
+            self.turn_away(ticket, waiter, Rejected::Full, effects);
+            self.grant(effects);
+        }
+    }
+
+    /// Ends an edit of a ledger that has extras.
+    #[inline(never)]
+    pub(super) fn settle_extras(&mut self, effects: &mut Effects) {
+        self.make_room(effects);
+        #[cfg(feature = "metrics")]
+        let stats = self.stats();
+        let Some(extras) = &mut self.extras else {
+            return;
+        };
+        #[cfg(feature = "metrics")]
+        if let Some(reading) = extras.meter.as_mut().and_then(|meter| meter.read(stats)) {
+            effects.push(super::effects::Effect::Report(Box::new(reading)));
+        }
+        // Building the index takes a pass over the queue, so it is kept until that is empty.
+        (extras.fairness).take_if(|fairness| !fairness.is_needed() && self.queue.is_empty());
+        self.extras.take_if(|extras| extras.is_empty());
+    }
+}
