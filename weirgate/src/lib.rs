@@ -25,6 +25,7 @@ mod fan_out;
 mod group;
 mod limit;
 mod pool;
+mod retry;
 pub mod scope;
 pub mod shutdown;
 mod slots;
@@ -41,6 +42,7 @@ pub use limit::{
     Totals, TryRun,
 };
 pub use pool::Pool;
+pub use retry::{Hedge, Retry, RetryBudget, Retrying, hedge};
 pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
 };

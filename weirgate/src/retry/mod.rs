@@ -1,0 +1,9 @@
+//! Trying again without making an overload worse.
+
+mod attempts;
+mod budget;
+mod hedge;
+
+pub use attempts::{Retry, Retrying};
+pub use budget::RetryBudget;
+pub use hedge::{Hedge, hedge};
