@@ -123,6 +123,7 @@ fn the_concurrent_maps_need_no_pinning() {
     let items = || stream::repeat_with(OnlySend::default);
     movable_stream(items().map_concurrent(2, async |item| item));
     movable_stream(items().map_per_key(2, |_| 0, async |item| item));
+    movable_stream(stream::repeat(Cell::new(0)).map_cpu(&Pool::blocking(1, 0), |item| item));
 }
 
 #[tokio::test]
