@@ -1,14 +1,14 @@
-//! Fan-out compiles and runs where a `Send` future is needed.
+//! Fan-out compiles and runs where a `Send` future is needed: awaited in place, and also handed to
+//! another call, where the compiler must prove its bounds with the lifetimes erased.
 
-#[allow(dead_code)]
 mod forms;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use forms::{AppError, call_forms, database, load, render};
+use forms::{AppError, LONG, call_forms, database, load, render};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use weirgate::{FlowExt, fan_out, scope};
+use weirgate::{FlowExt, Limiter, Pool, fan_out, scope, timeout};
 
 /// Makes each `setup; future => result` into tests of every way to await the future.
 macro_rules! awaited_forms {
@@ -21,9 +21,33 @@ macro_rules! awaited_forms {
                     $(let $local = $value;)*
                     assert_eq!($future.await, $result);
                 }
+                under_a_timeout {
+                    $(let $local = $value;)*
+                    assert_eq!(timeout(LONG, $future).await?, $result);
+                }
+                under_a_limiter {
+                    $(let $local = $value;)*
+                    assert_eq!(Limiter::new(1, 0).run($future).await?, $result);
+                }
+                in_a_fork {
+                    $(let $local = $value;)*
+                    let future = $future;
+                    let forked = scope(async |s| {
+                        Ok::<_, AppError>(s.fork(async { Ok(future.await) }).await)
+                    });
+                    assert_eq!(forked.await?, $result);
+                }
+                in_a_generic_async_fn {
+                    $(let $local = $value;)*
+                    assert_eq!(pass_on($future).await, $result);
+                }
             }
         }
     )*};
+}
+
+async fn pass_on<F: Future>(future: F) -> F::Output {
+    future.await
 }
 
 #[allow(
@@ -148,6 +172,17 @@ awaited_forms! {
     }
     map_concurrent_with_static_results {
         => to_vec(stream::iter(numbers()).map_concurrent(2, kind)), ["number"; 2]
+    }
+    map_cpu_of_filtered_items {
+        let rows = database();
+        let pool = Pool::blocking(2, 8);
+        => stream::iter(rows.iter().filter(|row| row.len() == 2).cloned())
+            .map_cpu(&pool, |row| row.len())
+            .try_collect::<Vec<_>>(), Ok(vec![2, 2])
+    }
+    map_cpu_of_static_items {
+        let pool = Pool::blocking(2, 8);
+        => to_vec(stream::iter([" a", "b "]).map_cpu(&pool, |text| text.trim())), [Ok("a"), Ok("b")]
     }
     map_per_key_and_a_fn_item {
         => stream::iter(numbers())

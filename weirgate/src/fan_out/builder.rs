@@ -5,7 +5,6 @@
     reason = "naming every type keeps the futures `Send` in any task"
 )]
 
-use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -14,7 +13,7 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::sink::{Collect, Fold, Plain, Try, ValueOnly, WithTotal};
+use super::sink::{Collect, Fold, Mode, Plain, Try, ValueOnly, WithTotal};
 use super::{FanOutFuture, Shape};
 
 /// Calls `f` on each of `items`, with at most `limit` of its futures running at once.
@@ -126,7 +125,7 @@ impl<S, F, Fut> FanOut<S, F, Fut> {
     }
 }
 
-impl<S: Stream, F, Fut: Future> FanOut<S, F, Fut> {
+impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
     /// Gives all the results.
     #[inline]
     pub fn collect<T>(self) -> FanOutFuture<S, F, Fut, T, Collect<T>, Plain, Vec<T>>
@@ -240,10 +239,13 @@ impl<S: Stream, F, Fut: Future> FanOut<S, F, Fut> {
     }
 
     #[inline]
-    fn into_vec<T, M, O>(mut self) -> FanOutFuture<S, F, Fut, T, Collect<T>, M, O> {
+    fn into_vec<T, E, M, O>(mut self) -> FanOutFuture<S, F, Fut, T, Collect<T>, M, O>
+    where
+        M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = Vec<T>, Err = E>,
+    {
         self.shape.window.get_or_insert(usize::MAX);
         let sink = Collect::expecting(self.input.size_hint().0);
-        FanOutFuture::new::<Infallible>(self.input, self.f, self.shape, sink)
+        FanOutFuture::new::<E>(self.input, self.f, self.shape, sink)
     }
 }
 

@@ -193,6 +193,8 @@ where
     }
 }
 
+type Run<F, O> = fn(Pin<&mut F>, &mut Context<'_>) -> Poll<O>;
+
 pin_project! {
     /// The future of each of [`FanOut`](crate::FanOut)'s terminals. Its output is `O`.
     ///
@@ -201,6 +203,9 @@ pin_project! {
     pub struct FanOutFuture<S, F, Fut, T, K, M, O> {
         #[pin]
         engine: Owned<Engine<S, F, Fut, T, K, M, O>, O>,
+        // The engine's `poll`, so that `Future` needs no bounds. The compiler cannot prove them when
+        // it asks whether a generic `async fn` that was given this future is `Send`.
+        run: Run<Owned<Engine<S, F, Fut, T, K, M, O>, O>, O>,
     }
 }
 
@@ -208,7 +213,11 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
     #[inline]
     pub(super) fn new<E>(input: S, f: F, shape: Shape, sink: K) -> Self
     where
+        S: Stream,
+        F: FnMut(S::Item) -> Fut,
+        Fut: Future,
         K: Sink<T, E>,
+        M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = K::Total, Err = E>,
     {
         let mut slots = Slots::with_capacity(shape.limit.min(8));
         if K::IS_ASYNC {
@@ -225,23 +234,20 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
             sink,
             types: PhantomData,
         });
-        Self { engine }
+        Self {
+            engine,
+            run: Future::poll,
+        }
     }
 }
 
-impl<S, F, Fut, T, E, K, M, O> Future for FanOutFuture<S, F, Fut, T, K, M, O>
-where
-    S: Stream,
-    F: FnMut(S::Item) -> Fut,
-    Fut: Future,
-    K: Sink<T, E>,
-    M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = K::Total, Err = E>,
-{
+impl<S, F, Fut, T, K, M, O> Future for FanOutFuture<S, F, Fut, T, K, M, O> {
     type Output = O;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
-        self.project().engine.poll(cx)
+        let this = self.project();
+        (this.run)(this.engine, cx)
     }
 }
 

@@ -48,6 +48,8 @@ impl Pace {
     }
 }
 
+type Exchange<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
+
 pin_project! {
     /// The stream of [`map_concurrent`](crate::FlowExt::map_concurrent) and
     /// [`map_per_key`](crate::FlowExt::map_per_key).
@@ -67,12 +69,24 @@ pin_project! {
         has_yielded: bool,
         // A refill was cut short, and the task yields before the next.
         must_yield: bool,
+        // Pointers, so that `Stream` needs no bounds, as in `FanOutFuture`.
+        exchange: Exchange<MapConcurrent<S, F, T, R, O, Tag>, R>,
+        hint: super::Hint<S>,
     }
 }
 
 impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
     #[track_caller]
-    pub(super) fn new(input: S, limit: usize, order: O, f: F) -> Self {
+    pub(super) fn new<Fut>(input: S, limit: usize, order: O, f: F) -> Self
+    where
+        S: Stream<Item = T>,
+        F: FnOnce(T) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output = R> + Send + 'static,
+        O: Order<T, Tag = Tag>,
+        Tag: Send + 'static,
+        T: Send + 'static,
+        R: Send + 'static,
+    {
         Self {
             input: Some(input),
             f,
@@ -83,6 +97,8 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
             pace: Pace::default(),
             has_yielded: false,
             must_yield: false,
+            exchange: |map, cx| map.project().exchange(cx),
+            hint: super::hint_plus,
         }
     }
 
@@ -107,33 +123,23 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
     }
 }
 
-impl<S, F, Fut, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag>
-where
-    S: Stream<Item = T>,
-    F: FnOnce(T) -> Fut + Clone + Send + 'static,
-    Fut: Future<Output = R> + Send + 'static,
-    O: Order<T, Tag = Tag>,
-    Tag: Send + 'static,
-    T: Send + 'static,
-    R: Send + 'static,
-{
+impl<S, F, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag> {
     type Item = R;
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
         // Paid for only afterwards, so that maps can chain deeper than a task has budget.
         drop(ready!(coop::poll_proceed(cx)));
-        let mut this = self.project();
-        let result = match this.pace.is_brisk && this.window.takeable() > 1 {
-            true => this.window.take(),
-            false => ready!(this.exchange(cx)),
+        let result = match self.pace.is_brisk && self.window.takeable() > 1 {
+            true => self.project().window.take(),
+            false => ready!((self.exchange)(self, cx)),
         };
         _ = coop::poll_proceed(cx).map(|budget| budget.made_progress());
         Poll::Ready(result)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        super::hint_plus(self.input.as_ref(), self.window.len())
+        (self.hint)(self.input.as_ref(), self.window.len())
     }
 }
 
@@ -242,10 +248,7 @@ where
     }
 }
 
-impl<S, F, T, R, O, Tag> FusedStream for MapConcurrent<S, F, T, R, O, Tag>
-where
-    Self: Stream,
-{
+impl<S, F, T, R, O, Tag> FusedStream for MapConcurrent<S, F, T, R, O, Tag> {
     fn is_terminated(&self) -> bool {
         self.input.is_none() && self.window.len() == 0
     }

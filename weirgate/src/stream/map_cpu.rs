@@ -36,11 +36,20 @@ pin_project! {
         // Collected and not yet handed on. One of the two is empty.
         mapped: std::vec::IntoIter<R>,
         refused: std::iter::RepeatN<Rejected>,
+        // Pointers, so that `Stream` needs no bounds, as in `FanOutFuture`.
+        exchange: fn(Pin<&mut MapCpu<S, F, T, R>>, &mut Context<'_>) -> Poll<()>,
+        hint: super::Hint<S>,
     }
 }
 
 impl<S, F, T, R> MapCpu<S, F, T, R> {
-    pub(super) fn new(input: S, pool: &Pool, f: F) -> Self {
+    pub(super) fn new(input: S, pool: &Pool, f: F) -> Self
+    where
+        S: Stream<Item = T>,
+        F: FnOnce(T) -> R + Clone + Send + 'static,
+        T: Send + 'static,
+        R: Send + 'static,
+    {
         Self {
             input: Some(input),
             f,
@@ -50,6 +59,8 @@ impl<S, F, T, R> MapCpu<S, F, T, R> {
             collected: 0,
             mapped: Vec::new().into_iter(),
             refused: std::iter::repeat_n(Rejected::Closed, 0),
+            exchange: Self::exchange,
+            hint: super::hint_plus,
         }
     }
 
@@ -72,20 +83,14 @@ impl<S, F, T, R> MapCpu<S, F, T, R> {
     }
 }
 
-impl<S, F, T, R> Stream for MapCpu<S, F, T, R>
-where
-    S: Stream<Item = T>,
-    F: FnOnce(T) -> R + Clone + Send + 'static,
-    T: Send + 'static,
-    R: Send + 'static,
-{
+impl<S, F, T, R> Stream for MapCpu<S, F, T, R> {
     type Item = Result<R, Rejected>;
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
         if self.mapped.len() == 0 && self.refused.len() == 0 {
-            ready!(self.as_mut().exchange(cx));
+            ready!((self.exchange)(self.as_mut(), cx));
         }
         budget.made_progress();
         let this = self.project();
@@ -93,7 +98,7 @@ where
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        super::hint_plus(self.input.as_ref(), self.held())
+        (self.hint)(self.input.as_ref(), self.held())
     }
 }
 

@@ -65,6 +65,9 @@ pub use throttle::Throttle;
 pub use windowed::Windowed;
 pub use with_latest_from::WithLatestFrom;
 
+/// `hint_plus`, for a stream whose `Stream` impl has no bounds.
+type Hint<S> = fn(Option<&S>, usize) -> (usize, Option<usize>);
+
 /// The size hint of an input that may have ended, plus the items already taken from it.
 fn hint_plus(input: Option<&impl Stream>, held: usize) -> (usize, Option<usize>) {
     let (least, most) = input.map_or((0, Some(0)), Stream::size_hint);
