@@ -34,7 +34,6 @@ fn main() -> ExitCode {
         pool::rows(),
         fan_out::rows(),
         map::rows(),
-        http::rows(),
         windows::rows(),
         timing::rows(),
         combining::rows(),
