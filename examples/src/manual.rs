@@ -9,6 +9,9 @@ macro_rules! pages {
 pages! {
     Readme: "README.md",
     Limiter: "docs/limiter.md",
+    Fairness: "docs/fairness.md",
+    Retries: "docs/retries.md",
+    Metrics: "docs/metrics.md",
     Scopes: "docs/scopes.md",
     FanOut: "docs/fan-out.md",
     Tasks: "docs/tasks.md",

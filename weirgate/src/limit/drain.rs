@@ -94,7 +94,7 @@ impl Gate {
         };
         #[cfg(feature = "metrics")]
         if let Some(name) = &self.name {
-            super::meter::report_shutdown(name, &drained);
+            crate::Panic::contain(|| super::meter::report_shutdown(name, &drained));
         }
         drained
     }

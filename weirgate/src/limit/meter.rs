@@ -107,7 +107,9 @@ impl Drop for Meter {
             totals,
             ..Stats::default()
         };
-        self.read(gone).into_iter().for_each(Reading::report);
+        if let Some(reading) = self.read(gone) {
+            crate::Panic::contain(|| reading.report());
+        }
     }
 }
 
@@ -120,9 +122,11 @@ impl Reading {
             wait,
         } = &*self.instruments;
         for ((_, level), gauge) in LEVELS.iter().zip(levels) {
-            let (before, after) = (level(&self.before), level(&self.after));
+            // A limit such as `usize::MAX` would round the other terms of the sum away for good.
+            let [before, after] = [&self.before, &self.after]
+                .map(|stats| u32::try_from(level(stats)).unwrap_or(u32::MAX));
             if before != after {
-                gauge.increment(after as f64 - before as f64);
+                gauge.increment(f64::from(after) - f64::from(before));
             }
         }
         for ((_, total), counter) in ENDINGS

@@ -35,7 +35,7 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// Takes `weight` slots, and still one place in the queue.
     ///
-    /// Lighter work does not pass it while it waits for them. Work that is heavier than the limit
+    /// While it is next in turn, lighter work does not pass it. Work that is heavier than the limit
     /// runs alone.
     ///
     /// # Panics

@@ -10,8 +10,7 @@ use tokio::time::Instant;
 
 use super::RetryBudget;
 use crate::budget::poll_step;
-use crate::clock::{self, Alarm};
-use crate::context;
+use crate::{clock, context};
 
 /// Tries a call again after each of its delays, as far as a [`RetryBudget`] allows.
 ///
@@ -49,10 +48,10 @@ impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
 
     /// Awaits `call` until it succeeds or may not be tried again, and gives its last result.
     ///
-    /// It gives up at once, without sleeping, when the delays or the budget are used up, when the
-    /// next delay would reach the [context's deadline](context::deadline), and when the work has
-    /// been [asked to wind up](context::is_cancelled).
-    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, fn(&E) -> bool>
+    /// It gives up at once when the delays or the budget are used up, when the next delay would
+    /// reach the [context's deadline](context::deadline), and when the work is
+    /// [asked to wind up](context::cancelled). That can end a delay, so the error is kept through it.
+    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, E>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -61,36 +60,42 @@ impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
     }
 }
 
+/// The filter of a retry that was given none.
+type AnyError<E> = fn(&E) -> bool;
+
 pin_project! {
     /// The future of [`Retry::run`].
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Retrying<'a, I, F, Fut, P> {
+    pub struct Retrying<'a, I, F, Fut, P, E> {
         retry: Retry<'a, I>,
         call: F,
         is_transient: P,
         #[pin]
         attempt: Option<Fut>,
-        // When the next try is due. `None` before the first.
-        due: Option<Instant>,
-        #[pin]
-        alarm: Alarm,
+        pause: Option<Pause<E>>,
     }
 }
 
-impl<'a, I, F, Fut, P> Retrying<'a, I, F, Fut, P> {
+/// The time between a failure and the next try.
+struct Pause<E> {
+    error: E,
+    /// `Some` if the work is asked to wind up first. Boxed, so that first tries stay small.
+    end: Pin<Box<dyn Future<Output = Option<()>> + Send + Sync>>,
+}
+
+impl<'a, I, F, Fut, P, E> Retrying<'a, I, F, Fut, P, E> {
     fn new(retry: Retry<'a, I>, call: F, is_transient: P) -> Self {
         Self {
             retry,
             call,
             is_transient,
             attempt: None,
-            due: None,
-            alarm: Alarm::default(),
+            pause: None,
         }
     }
 
     /// Retries only the errors for which `is_transient` is true. The default is all of them.
-    pub fn when<Q, T, E>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q>
+    pub fn when<Q, T>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, E>
     where
         Fut: Future<Output = Result<T, E>>,
         Q: FnMut(&E) -> bool,
@@ -108,7 +113,7 @@ impl<I: Iterator<Item = Duration>> Retry<'_, I> {
     }
 }
 
-impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P>
+impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P, E>
 where
     I: Iterator<Item = Duration>,
     F: FnMut() -> Fut,
@@ -122,11 +127,14 @@ where
         let mut this = self.project();
         loop {
             if this.attempt.is_none() {
-                if this.due.is_none() {
-                    this.retry.budget.count_first_try();
-                } else {
-                    ready!(this.alarm.as_mut().poll_at(*this.due, cx));
+                if let Some(pause) = this.pause {
                     ready!(poll_step(cx));
+                    let is_cancelled = ready!(pause.end.as_mut().poll(cx)).is_some();
+                    if let Some(pause) = this.pause.take().filter(|_| is_cancelled) {
+                        return Poll::Ready(Err(pause.error));
+                    }
+                } else {
+                    this.retry.budget.count_first_try();
                 }
                 this.attempt.set(Some((this.call)()));
             }
@@ -138,16 +146,20 @@ where
                     .poll(cx)
             );
             this.attempt.set(None);
-            let is_transient = result.as_ref().is_err_and(&mut *this.is_transient);
-            match is_transient.then(|| this.retry.book()).flatten() {
-                Some(due) => *this.due = Some(due),
-                None => return Poll::Ready(result),
-            }
+            let Err(error) = result else {
+                return Poll::Ready(result);
+            };
+            let due = (this.is_transient)(&error).then(|| this.retry.book());
+            let Some(due) = due.flatten() else {
+                return Poll::Ready(Err(error));
+            };
+            let end = Box::pin(clock::until(Some(due), context::cancelled()));
+            *this.pause = Some(Pause { error, end });
         }
     }
 }
 
-impl<I, F, Fut, P> fmt::Debug for Retrying<'_, I, F, Fut, P> {
+impl<I, F, Fut, P, E> fmt::Debug for Retrying<'_, I, F, Fut, P, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Retrying").finish_non_exhaustive()
     }

@@ -10,12 +10,13 @@ use tokio::time::Instant;
 
 use super::RetryBudget;
 use crate::clock::{self, Alarm};
-use crate::context::{Owned, owned};
+use crate::context::{Owned, is_cancelled, owned};
 
 /// Awaits `call`, and calls it once more if it has not ended after `delay`. The first success wins.
 ///
-/// The second try is paid for from `budget`. The loser is dropped, so the call must be safe to
-/// repeat and to cancel. A first try that fails before the delay is not repeated: that is what
+/// The second try is paid for from `budget`, and is not made by work that has been
+/// [asked to wind up](is_cancelled). The loser is dropped, so the call must be safe to repeat and to
+/// cancel. A first try that fails before the delay is not repeated: that is what
 /// [`Retry`](crate::Retry) is for. Set `delay` near the call's 95th percentile.
 ///
 /// ```
@@ -95,7 +96,7 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future for Tri
         }
         if this.alarm.poll_at(*this.due, cx).is_ready() {
             *this.due = None;
-            if this.budget.try_spend() {
+            if !is_cancelled() && this.budget.try_spend() {
                 this.second.set(Some((this.call)()));
             }
         }

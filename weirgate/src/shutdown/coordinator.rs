@@ -170,6 +170,8 @@ impl Shared {
             let step = report.steps.push_mut(step);
             closer.run(step, time, &self.hurry).await;
             spent += step.elapsed;
+            #[cfg(feature = "metrics")]
+            crate::Panic::contain(|| super::meter::report(step));
             if !step.is_clean() {
                 let (outcome, drained) = (&step.outcome, &step.drained);
                 tracing::warn!(step = step.name, %outcome, ?drained, "unclean shutdown step");

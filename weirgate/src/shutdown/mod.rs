@@ -7,6 +7,8 @@ mod at_exit;
 mod budget;
 mod coordinator;
 mod isolate;
+#[cfg(feature = "metrics")]
+mod meter;
 mod report;
 mod resource;
 #[cfg(feature = "signal")]

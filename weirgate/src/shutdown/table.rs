@@ -8,7 +8,7 @@ use super::{Report, Step};
 type Row = [String; 7];
 
 /// The time of producer stop, drain, queue cancel and close, where a step has that phase.
-type Phases = [Option<Duration>; 4];
+pub(super) type Phases = [Option<Duration>; 4];
 
 const HEADINGS: [&str; 7] = [
     "step",
@@ -66,7 +66,7 @@ fn row(name: &str, outcome: &str, phases: Phases, detail: &str) -> Row {
     [name, outcome.into(), stop, drain, cancel, close, detail]
 }
 
-fn phases(step: &Step) -> Phases {
+pub(super) fn phases(step: &Step) -> Phases {
     match step.drained {
         _ if step.is_producer => [Some(step.elapsed), None, None, None],
         Some(drained) => {

@@ -1,0 +1,12 @@
+//! Weights, priorities, fair keys, retries and metrics.
+#![cfg(not(weirgate_loom))]
+
+mod fair_model;
+mod fairness;
+mod hedge;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod retry;
+#[allow(dead_code, reason = "shared with the other test binaries")]
+#[path = "../api/support.rs"]
+mod support;
