@@ -19,4 +19,5 @@ pages! {
     Context: "docs/context.md",
     Operators: "docs/operators.md",
     Shutdown: "docs/shutdown.md",
+    Http: "docs/http.md",
 }

@@ -1,0 +1,131 @@
+//! One call through either layer: wait for a permit, ready the service, call it.
+//!
+//! 1. The service is not polled before the permit is held, so a waiter reserves nothing in it.
+//! 2. The service and its future are dropped before the permit goes back.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tower_service::Service;
+use weirgate::Admit;
+
+use crate::LimitError;
+use crate::held::Held;
+
+/// A response comes with its permit, since its work may not be over.
+pub(crate) type Outcome<A, S, R> = Result<
+    (<S as Service<R>>::Response, Held<A>),
+    LimitError<<S as Service<R>>::Error, <A as Admit>::Error>,
+>;
+
+pin_project! {
+    #[project = StageProjection]
+    enum Stage<S, R, F> {
+        Unsent { service: S, request: Option<R> },
+        Sent { #[pin] future: F },
+        Over,
+    }
+}
+
+pin_project! {
+    pub(crate) struct Call<A: Admit, S: Service<R>, R> {
+        #[pin]
+        stage: Stage<S, R, S::Future>,
+        #[pin]
+        acquire: Option<A::Acquire>,
+        #[pin]
+        revoked: Option<A::Revoked>,
+        held: Option<Held<A>>,
+    }
+}
+
+impl<A: Admit, S: Service<R>, R> Call<A, S, R> {
+    pub(crate) fn new(acquire: A::Acquire, service: S, request: R) -> Self {
+        let request = Some(request);
+        Self {
+            stage: Stage::Unsent { service, request },
+            acquire: Some(acquire),
+            revoked: None,
+            held: None,
+        }
+    }
+
+    pub(crate) fn poll_admitted(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), A::Error>> {
+        let mut this = self.project();
+        if let Some(acquire) = this.acquire.as_mut().as_pin_mut() {
+            let permit = ready!(acquire.poll(cx));
+            this.acquire.set(None);
+            *this.held = Some(Held::new(permit?));
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Moves an admitted call that has not started out of its pin.
+    pub(crate) fn take_admitted(self: Pin<&mut Self>) -> Self
+    where
+        S: Clone,
+    {
+        let mut this = self.project();
+        let StageProjection::Unsent { service, request } = this.stage.as_mut().project() else {
+            unreachable!("the call has started");
+        };
+        let (service, request) = (service.clone(), request.take());
+        this.stage.set(Stage::Over);
+        Self {
+            stage: Stage::Unsent { service, request },
+            acquire: None,
+            revoked: None,
+            held: this.held.take(),
+        }
+    }
+}
+
+impl<S: Service<R>, R> Stage<S, R, S::Future> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<S::Response, S::Error>> {
+        loop {
+            match self.as_mut().project() {
+                StageProjection::Unsent { service, request } => {
+                    ready!(service.poll_ready(cx))?;
+                    let future = service.call(request.take().expect("sent once"));
+                    self.set(Self::Sent { future });
+                }
+                StageProjection::Sent { future } => return future.poll(cx),
+                StageProjection::Over => unreachable!("an ended call has no permit"),
+            }
+        }
+    }
+}
+
+impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
+    type Output = Outcome<A, S, R>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(self.as_mut().poll_admitted(cx)).map_err(LimitError::Rejected)?;
+        let mut this = self.project();
+        let held = this
+            .held
+            .as_mut()
+            .expect("a call was polled after it ended");
+        let result = match this.stage.as_mut().poll(cx) {
+            Poll::Ready(Ok(response)) => Ok(response),
+            Poll::Ready(Err(error)) => {
+                held.mark_failed();
+                Err(LimitError::Inner(error))
+            }
+            Poll::Pending => {
+                if this.revoked.is_none() {
+                    this.revoked.set(Some(held.revoked()));
+                }
+                ready!(this.revoked.as_pin_mut().expect("set above").poll(cx));
+                Err(LimitError::Revoked)
+            }
+        };
+        this.stage.set(Stage::Over);
+        let held = this.held.take().expect("checked above");
+        Poll::Ready(result.map(|response| (response, held)))
+    }
+}

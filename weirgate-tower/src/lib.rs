@@ -1,0 +1,24 @@
+//! Tower layers on a [`weirgate::Limiter`], or on anything else that implements [`weirgate::Admit`].
+//!
+//! | Layer | For | A refusal is |
+//! |---|---|---|
+//! | [`OverloadLayer`] | HTTP and gRPC servers | a response: 503 with `Retry-After` |
+//! | [`LimitLayer`] | any service | a [`LimitError`] |
+//!
+//! ```
+//! use axum::{Router, routing::get};
+//! use weirgate::Limiter;
+//! use weirgate_tower::OverloadLayer;
+//!
+//! let app: Router = Router::new()
+//!     .route("/", get(async || "hello"))
+//!     .layer(OverloadLayer::new(Limiter::new(8, 64)));
+//! ```
+
+mod call;
+mod held;
+mod limit;
+mod overload;
+
+pub use limit::{Limit, LimitError, LimitFuture, LimitLayer};
+pub use overload::{Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked};

@@ -1,0 +1,52 @@
+//! The layer that makes a [`Limit`].
+
+use tower_layer::Layer;
+use weirgate::Limiter;
+
+use super::Limit;
+
+/// Runs every call of a service under a limiter.
+///
+/// All services made by this layer share the one limit. The service is always ready: a call waits
+/// for its permit in its own future, and only then readies a clone of the inner service. An inner
+/// `Err` counts as a failure, and a dropped call as aborted.
+///
+/// The permit goes back with the response. An HTTP server wants
+/// [`OverloadLayer`](crate::OverloadLayer), which holds it to the end of the body.
+///
+/// ```
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use weirgate::{Limiter, Rejected};
+/// use weirgate_tower::{LimitError, LimitLayer};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() {
+/// let limiter = Limiter::new(8, 64);
+/// let parse = ServiceBuilder::new()
+///     .layer(LimitLayer::new(limiter.clone()))
+///     .service_fn(async |text: &str| text.parse::<u8>());
+///
+/// assert_eq!(parse.clone().oneshot("7").await, Ok(7));
+/// limiter.close();
+/// assert_eq!(parse.oneshot("7").await, Err(LimitError::Rejected(Rejected::Closed)));
+/// # }
+/// ```
+#[derive(Debug, Clone)]
+pub struct LimitLayer<A = Limiter> {
+    limiter: A,
+}
+
+impl<A> LimitLayer<A> {
+    /// A layer on `limiter`.
+    pub fn new(limiter: A) -> Self {
+        Self { limiter }
+    }
+}
+
+impl<A: Clone, S> Layer<S> for LimitLayer<A> {
+    type Service = Limit<S, A>;
+
+    fn layer(&self, inner: S) -> Limit<S, A> {
+        let limiter = self.limiter.clone();
+        Limit { inner, limiter }
+    }
+}

@@ -1,0 +1,31 @@
+//! The service that a [`LimitLayer`](crate::LimitLayer) makes.
+
+use std::task::{Context, Poll};
+
+use tower_service::Service;
+use weirgate::{Admit, Limiter, Terms};
+
+use super::{LimitError, LimitFuture};
+use crate::call::Call;
+
+/// A service behind a [`LimitLayer`](crate::LimitLayer).
+#[derive(Debug, Clone)]
+pub struct Limit<S, A = Limiter> {
+    pub(super) inner: S,
+    pub(super) limiter: A,
+}
+
+impl<S: Service<R> + Clone, A: Admit, R> Service<R> for Limit<S, A> {
+    type Response = S::Response;
+    type Error = LimitError<S::Error, A::Error>;
+    type Future = LimitFuture<S, R, A>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: R) -> Self::Future {
+        let acquire = self.limiter.admit(Terms::new());
+        LimitFuture::new(Call::new(acquire, self.inner.clone(), request))
+    }
+}

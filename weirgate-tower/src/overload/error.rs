@@ -1,0 +1,20 @@
+//! Why a body was cut short.
+
+use std::error::Error;
+use std::fmt;
+
+pub(super) type BoxError = Box<dyn Error + Send + Sync>;
+
+/// The error of an [`OverloadBody`](crate::OverloadBody) whose permit was revoked, as at the end of
+/// a shutdown's grace.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PermitRevoked;
+
+impl fmt::Display for PermitRevoked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("stopped: the permit was revoked")
+    }
+}
+
+impl Error for PermitRevoked {}

@@ -1,0 +1,16 @@
+//! A limit on an HTTP service, with refusals as responses.
+
+mod body;
+mod error;
+mod future;
+mod grpc;
+mod layer;
+mod pace;
+mod service;
+mod watched;
+
+pub use body::OverloadBody;
+pub use error::PermitRevoked;
+pub use future::OverloadFuture;
+pub use layer::OverloadLayer;
+pub use service::Overload;
