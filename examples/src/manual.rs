@@ -12,6 +12,7 @@ pages! {
     Fairness: "docs/fairness.md",
     Retries: "docs/retries.md",
     Metrics: "docs/metrics.md",
+    Adaptive: "docs/adaptive.md",
     Scopes: "docs/scopes.md",
     FanOut: "docs/fan-out.md",
     Tasks: "docs/tasks.md",

@@ -1,9 +1,11 @@
 //! A limiter's options.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Limiter;
+use super::adaptive::Adaptive;
 use super::extras::Extras;
 use super::gate::Gate;
 use super::ledger::Ledger;
@@ -16,6 +18,7 @@ pub struct LimiterBuilder {
     queue: usize,
     name: Option<String>,
     max_wait: Option<Duration>,
+    adaptive: Option<RangeInclusive<usize>>,
 }
 
 impl LimiterBuilder {
@@ -25,6 +28,7 @@ impl LimiterBuilder {
             queue,
             name: None,
             max_wait: None,
+            adaptive: None,
         }
     }
 
@@ -46,10 +50,40 @@ impl LimiterBuilder {
         self
     }
 
+    /// Lets the limit move within `range`, to a little above what the resource can do at once.
+    ///
+    /// It starts at the builder's limit, rises while more concurrency buys more throughput, and
+    /// falls when it only adds latency or failures. Work that is dropped while it runs, as by a
+    /// timeout, counts as a failure. So does an `Err` under [`try_run`](Limiter::try_run).
+    ///
+    /// ```
+    /// let limiter = weirgate::Limiter::builder(20, 200).adaptive(1..=500).build();
+    /// assert_eq!(limiter.stats().limit, 20);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `range` starts at 0, or does not contain the builder's limit.
+    #[track_caller]
+    pub fn adaptive(mut self, range: RangeInclusive<usize>) -> Self {
+        let limit = self.limit;
+        assert!(
+            *range.start() > 0,
+            "the `adaptive` range {range:?} must start at 1 or more"
+        );
+        assert!(
+            range.contains(&limit),
+            "the `adaptive` range {range:?} must contain the starting limit, {limit}"
+        );
+        self.adaptive = Some(range);
+        self
+    }
+
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
         let mut ledger = Ledger::new(self.limit, self.queue);
         let extras = Extras {
+            adaptive: self.adaptive.map(|range| Adaptive::new(self.limit, range)),
             #[cfg(feature = "metrics")]
             meter: self.name.as_deref().map(super::meter::Meter::new),
             ..Extras::default()

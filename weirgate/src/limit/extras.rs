@@ -4,6 +4,7 @@
 //! opens no lobby.
 
 use super::Terms;
+use super::adaptive::Adaptive;
 use super::effects::Effects;
 use super::fairness::Fairness;
 use super::ledger::Ledger;
@@ -16,6 +17,7 @@ use crate::task::Ending;
 #[derive(Default)]
 pub(super) struct Extras {
     pub(super) fairness: Option<Fairness>,
+    pub(super) adaptive: Option<Adaptive>,
     #[cfg(feature = "metrics")]
     pub(super) meter: Option<Meter>,
 }
@@ -26,7 +28,7 @@ impl Extras {
         if self.meter.is_some() {
             return false;
         }
-        self.fairness.is_none()
+        self.fairness.is_none() && self.adaptive.is_none()
     }
 
     pub(super) fn enqueue(&mut self, ticket: Ticket, terms: &Terms) {
@@ -52,6 +54,9 @@ impl Extras {
 
     /// Work gets its slots. It has a ticket if it waited.
     pub(super) fn start(&mut self, ticket: Option<Ticket>, terms: &Terms) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.start(terms.weight);
+        }
         if let Some(fairness) = &mut self.fairness {
             fairness.start(terms);
             ticket
@@ -66,7 +71,11 @@ impl Extras {
     }
 
     /// Work gives its slots back. It has no ending if it never used them.
-    pub(super) fn end(&mut self, _ending: Option<Ending>, terms: &Terms) {
+    pub(super) fn end(&mut self, ending: Option<Ending>, terms: &Terms, limit: &mut usize) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.end(ending, terms.weight);
+            *limit = adaptive.limit();
+        }
         if let Some(fairness) = &mut self.fairness {
             fairness.end(terms);
         }
@@ -76,6 +85,14 @@ impl Extras {
 impl Ledger {
     pub(super) fn fairness(&self) -> Option<&Fairness> {
         self.extras.as_ref()?.fairness.as_ref()
+    }
+
+    pub(super) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+        if let Some(adaptive) = self.extras.as_mut().and_then(|it| it.adaptive.as_mut()) {
+            adaptive.restart_at(limit);
+            self.limit = adaptive.limit();
+        }
     }
 
     #[cold]

@@ -185,7 +185,7 @@ impl Ledger {
             None => self.totals.withdrawn += 1,
         }
         if let Some(extras) = &mut self.extras {
-            extras.end(ending, terms);
+            extras.end(ending, terms, &mut self.limit);
         }
     }
 

@@ -186,13 +186,16 @@ impl Limiter {
 
     /// Changes the limit. After a cut, nothing starts until running work has fallen below it.
     ///
+    /// An [`adaptive`](LimiterBuilder::adaptive) limiter moves to the nearest limit in its range, and
+    /// goes on adapting from there.
+    ///
     /// # Panics
     ///
     /// If `limit` is 0.
     #[track_caller]
     pub fn set_limit(&self, limit: usize) {
         let limit = nonzero("limit", limit);
-        self.gate.edit(|ledger, _| ledger.limit = limit);
+        self.gate.edit(|ledger, _| ledger.set_limit(limit));
     }
 
     /// The name given to the builder.

@@ -4,6 +4,7 @@
 //! round that lock: a `Loan` of free slots while nobody waits, and a `Lobby` for submitted work
 //! while many do.
 
+mod adaptive;
 mod admit;
 mod builder;
 mod claim;

@@ -1,0 +1,141 @@
+//! Measures windows of work without timing any one call.
+//!
+//! By Little's law, mean latency is the slots in use, summed over time, divided by the work that
+//! ended. Time in which nothing runs belongs to no window.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::task::Ending;
+
+/// A window is complete once it has the time, the calls and the turnovers of its slots in any row.
+///
+/// Time keeps one hiccup of the scheduler from filling it. Calls even out chance, and turnovers the
+/// slow calls that cross its edges. A slow resource gets a rougher answer, not a late one.
+const ENOUGH: [(Duration, u64, f64); 3] = [
+    (Duration::from_millis(100), 400, 12.0),
+    (Duration::from_secs(2), 100, 12.0),
+    (Duration::from_secs(10), 30, 3.0),
+];
+/// The same when most calls fail, which needs a quick answer and no precise one.
+const ENOUGH_WHEN_FAILING: [(Duration, u64, f64); 1] = [(Duration::from_millis(100), 8, 1.0)];
+
+/// Sums over one window. Work is counted by its weight, except in `calls`.
+#[derive(Default)]
+pub(super) struct Window {
+    elapsed: Duration,
+    slot_seconds: f64,
+    squared_slot_seconds: f64,
+    calls: u64,
+    ended: f64,
+    completed: f64,
+    aborted: f64,
+}
+
+impl Window {
+    /// The slots in use, as the average call saw them. Lulls between bursts do not dilute it.
+    pub(super) fn concurrency(&self) -> f64 {
+        self.squared_slot_seconds / self.slot_seconds
+    }
+
+    /// The seconds spent for each success, so time lost on failures counts as slowness.
+    pub(super) fn latency(&self) -> f64 {
+        self.slot_seconds / self.completed
+    }
+
+    /// The seconds for which a slot was held, however its work ended.
+    pub(super) fn hold_time(&self) -> f64 {
+        self.slot_seconds / self.ended
+    }
+
+    /// Successes a second, at the window's concurrency.
+    pub(super) fn throughput(&self) -> f64 {
+        self.concurrency() / self.latency()
+    }
+
+    pub(super) fn mean_weight(&self) -> f64 {
+        self.ended / self.calls as f64
+    }
+
+    /// The share of work that failed, panicked or was aborted.
+    pub(super) fn failure_share(&self) -> f64 {
+        1.0 - self.completed / self.ended
+    }
+
+    pub(super) fn failures_are_aborts(&self) -> bool {
+        self.aborted > (self.ended - self.completed) / 2.0
+    }
+
+    fn is_complete(&self) -> bool {
+        let is_failing = self.failure_share() > 0.75;
+        let enough: &[_] = if is_failing {
+            &ENOUGH_WHEN_FAILING
+        } else {
+            &ENOUGH
+        };
+        enough.iter().any(|&(elapsed, calls, turnovers)| {
+            self.elapsed >= elapsed
+                && self.calls >= calls
+                && self.ended >= turnovers * self.concurrency()
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sampler {
+    active: usize,
+    changed_at: Option<Instant>,
+    /// The work that has to end before the window opens, because an earlier limit let it in.
+    unsettled: usize,
+    window: Window,
+}
+
+impl Sampler {
+    pub(super) fn restart(&mut self) -> Window {
+        self.unsettled = self.active;
+        std::mem::take(&mut self.window)
+    }
+
+    pub(super) fn start(&mut self, now: Instant, weight: usize) {
+        self.advance(now);
+        self.active += weight;
+    }
+
+    /// Returns the window, if this completes it.
+    pub(super) fn end(
+        &mut self,
+        now: Instant,
+        ending: Option<Ending>,
+        weight: usize,
+    ) -> Option<Window> {
+        self.advance(now);
+        self.active -= weight;
+        let ending = ending?;
+        if self.unsettled > 0 {
+            self.unsettled = self.unsettled.saturating_sub(weight);
+            return None;
+        }
+        let window = &mut self.window;
+        window.calls += 1;
+        window.ended += weight as f64;
+        match ending {
+            Ending::Completed => window.completed += weight as f64,
+            Ending::Aborted => window.aborted += weight as f64,
+            Ending::Failed | Ending::Panicked => {}
+        }
+        window.is_complete().then(|| self.restart())
+    }
+
+    fn advance(&mut self, now: Instant) {
+        let since = self.changed_at.replace(now).unwrap_or(now);
+        if self.active == 0 || self.unsettled > 0 || now <= since {
+            return;
+        }
+        let (elapsed, active) = (now - since, self.active as f64);
+        let slot_seconds = active * elapsed.as_secs_f64();
+        self.window.elapsed += elapsed;
+        self.window.slot_seconds += slot_seconds;
+        self.window.squared_slot_seconds += active * slot_seconds;
+    }
+}
