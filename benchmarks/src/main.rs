@@ -14,6 +14,7 @@ mod http;
 mod jobs;
 mod map;
 mod map_cpu;
+mod overload;
 mod pool;
 mod run;
 mod scope;
@@ -39,6 +40,7 @@ fn main() -> ExitCode {
         combining::rows(),
         map_cpu::rows(),
         subject::rows(),
+        overload::rows(),
         http::rows(),
     ]
     .into_iter()
