@@ -1,12 +1,18 @@
 //! The plumbing of the examples, kept here so that each example shows only its use of weirgate.
 
 mod client;
+mod load;
 mod manual;
+mod plot;
 mod printer;
 mod slow_server;
+mod trial;
 mod url_list;
 
 pub use client::{Client, Page};
+pub use load::Load;
+pub use plot::goodput_plot;
 pub use printer::Printer;
 pub use slow_server::SlowServer;
+pub use trial::Trial;
 pub use url_list::{Line, UrlList};

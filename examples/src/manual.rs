@@ -13,6 +13,7 @@ pages! {
     Retries: "docs/retries.md",
     Metrics: "docs/metrics.md",
     Adaptive: "docs/adaptive.md",
+    Overload: "docs/overload.md",
     Scopes: "docs/scopes.md",
     FanOut: "docs/fan-out.md",
     Tasks: "docs/tasks.md",

@@ -1,0 +1,152 @@
+//! An axum service that overloads itself, with and without `OverloadLayer`.
+//!
+//! ```text
+//! cargo run --release --example gateway -- [--load 10] [--seconds 5] [--plot FILE] [--serve]
+//! ```
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use clap::{Parser, value_parser};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+use weirgate::{Limiter, Shutdown, TaskGroup};
+use weirgate_examples::{Load, goodput_plot};
+use weirgate_tower::OverloadLayer;
+
+/// The database's connections. A query takes 50 ms on average.
+const CONNECTIONS: usize = 10;
+/// The queries that it can answer in a second.
+const CAPACITY: u32 = 200;
+
+/// Overloads a service on loopback, first behind `OverloadLayer` and then bare.
+///
+/// Goodput is the right answers a second that reach a client before it gives up, after 1 s.
+#[derive(Parser)]
+struct Args {
+    /// The load, as a multiple of the service's capacity of 200 requests a second
+    #[arg(long, default_value = "10", value_parser = value_parser!(u32).range(1..=50))]
+    load: u32,
+    /// How long each of the two trials lasts
+    #[arg(long, default_value = "5", value_parser = value_parser!(u32).range(1..=3600))]
+    seconds: u32,
+    /// Writes the goodput curves to this file, as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Keeps serving after the trials, until SIGINT or SIGTERM
+    #[arg(long)]
+    serve: bool,
+    /// The port to listen on [default: any free one]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+/// A slow dependency. Like most connection pools, it queues without bound.
+type Database = Arc<Semaphore>;
+
+async fn item(State(db): State<Database>, Path(id): Path<u64>) -> Result<String, StatusCode> {
+    let _connection = db.acquire().await.or(Err(StatusCode::BAD_GATEWAY))?;
+    sleep(Duration::from_millis(40 + id % 21)).await;
+    Ok(id.to_string())
+}
+
+/// Starts the service, and registers each part with `shutdown` before the parts that use it.
+async fn start(port: u16, shutdown: &Shutdown) -> anyhow::Result<SocketAddr> {
+    let prometheus = PrometheusBuilder::new().install_recorder()?;
+    let database = Arc::new(Semaphore::new(CONNECTIONS));
+    // A full queue is 200 ms of work, well within a client's patience.
+    let limiter = Limiter::builder(CONNECTIONS, 40).name("gateway").build();
+
+    // The layer covers only the routes above it, so metrics can be read during an overload.
+    let scraped = prometheus.clone();
+    let app = Router::new()
+        .route("/guarded/{id}", get(item))
+        .route_layer(OverloadLayer::new(limiter.clone()))
+        .route("/bare/{id}", get(item))
+        .route("/metrics", get(async move || scraped.render()))
+        .with_state(database.clone());
+
+    let listener = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await)
+        .with_context(|| format!("cannot listen on port {port}"))?;
+    let address = listener.local_addr()?;
+    let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+    let server =
+        axum::serve(listener, app).with_graceful_shutdown(shutdown.token().cancelled_owned());
+    let server = tokio::spawn(server.into_future());
+
+    // Without upkeep, the recorder holds every sample until the next scrape.
+    let background = TaskGroup::new();
+    let upkeep = shutdown.token().run_until_cancelled_owned(async move {
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            prometheus.run_upkeep();
+        }
+    });
+    background.spawn(upkeep).detach();
+
+    shutdown.on_close("database", async move || database.close())?;
+    shutdown.on_close("connections", async || server.await?)?;
+    shutdown.register("requests", limiter)?;
+    shutdown.register("metrics upkeep", background)?;
+    Ok(address)
+}
+
+async fn trials(address: SocketAddr, args: &Args) -> anyhow::Result<()> {
+    let load = Load {
+        address,
+        per_second: args.load * CAPACITY,
+        seconds: args.seconds,
+        patience: Duration::from_secs(1),
+    };
+    let (rate, seconds) = (load.per_second, load.seconds);
+    println!("offering {rate} requests a second for {seconds} s; the capacity is {CAPACITY}");
+
+    let guarded = load.offer("guarded").await?;
+    println!("\nwith OverloadLayer\n{guarded}");
+    let bare = load.offer("bare").await?;
+    println!("\nwithout it\n{bare}");
+
+    if let Some(path) = &args.plot {
+        let plot = goodput_plot([("with OverloadLayer", &guarded), ("without it", &bare)]);
+        std::fs::write(path, plot).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    let shutdown = Shutdown::new();
+    let address = start(args.port.unwrap_or(0), &shutdown).await?;
+    let closed = shutdown.run_on_signal();
+    println!("serving http://{address}/guarded/7, /bare/7 and /metrics");
+
+    let stop = shutdown.token();
+    let work = async {
+        let result = stop.run_until_cancelled(trials(address, &args)).await;
+        match result {
+            Some(Ok(())) if args.serve => println!("\nstill serving; Ctrl-C stops"),
+            _ => stop.cancel(),
+        }
+        result.unwrap_or(Ok(()))
+    };
+    let (result, report) = tokio::join!(work, closed);
+    println!("\n{report}");
+    result?;
+    ensure!(report.is_clean(), "the shutdown was not clean");
+    Ok(())
+}
+
+#[cfg(test)]
+#[path = "tests/gateway/answers.rs"]
+mod answers;
