@@ -106,26 +106,37 @@ impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         ready!(self.as_mut().poll_admitted(cx)).map_err(LimitError::Rejected)?;
         let mut this = self.project();
-        let held = this
-            .held
-            .as_mut()
-            .expect("a call was polled after it ended");
-        let result = match this.stage.as_mut().poll(cx) {
-            Poll::Ready(Ok(response)) => Ok(response),
-            Poll::Ready(Err(error)) => {
-                held.mark_failed();
-                Err(LimitError::Inner(error))
+        // Held here, the permit goes back during an unwind, and so counts as panicked.
+        let mut held = this.held.take().expect("a call was polled after it ended");
+        let result = 'ended: {
+            // Asked first, since a process that was paused may wake with its permit long gone.
+            if let Some(revoked) = this.revoked.as_mut().as_pin_mut()
+                && revoked.poll(cx).is_ready()
+            {
+                break 'ended Err(LimitError::Revoked);
             }
-            Poll::Pending => {
-                if this.revoked.is_none() {
-                    this.revoked.set(Some(held.revoked()));
+            if let Poll::Ready(result) = this.stage.as_mut().poll(cx) {
+                break 'ended result
+                    .map_err(LimitError::Inner)
+                    .inspect_err(|_| held.mark_failed());
+            }
+            if this.revoked.is_none() {
+                this.revoked.set(Some(held.revoked()));
+                if this
+                    .revoked
+                    .as_mut()
+                    .as_pin_mut()
+                    .expect("set above")
+                    .poll(cx)
+                    .is_ready()
+                {
+                    break 'ended Err(LimitError::Revoked);
                 }
-                ready!(this.revoked.as_pin_mut().expect("set above").poll(cx));
-                Err(LimitError::Revoked)
             }
+            *this.held = Some(held);
+            return Poll::Pending;
         };
         this.stage.set(Stage::Over);
-        let held = this.held.take().expect("checked above");
         Poll::Ready(result.map(|response| (response, held)))
     }
 }

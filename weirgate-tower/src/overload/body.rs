@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Buf;
 use http::header::CONTENT_LENGTH;
@@ -20,14 +20,15 @@ use crate::held::Held;
 ///
 /// It holds the permit until it ends or is dropped. If the permit is revoked, the inner body is
 /// dropped at once, even while nobody reads, and this one ends with [`PermitRevoked`], or with
-/// `UNAVAILABLE` in the trailers for a gRPC caller.
+/// `UNAVAILABLE` in the trailers for a gRPC caller. A body that knows its exact size is watched only
+/// from its first poll on.
 pub struct OverloadBody<B, A: Admit = Limiter> {
     state: State<B, A>,
     is_grpc: bool,
 }
 
 enum State<B, A: Admit> {
-    /// Most bodies end at their first poll, and never need a watcher.
+    /// A body of a known size mostly ends at its first poll, and then needs no watcher.
     Unpolled(Sending<B, A>),
     Streaming {
         watched: Watched<Sending<B, A>>,
@@ -61,24 +62,40 @@ impl<B, A: Admit> OverloadBody<B, A> {
         is_grpc: bool,
     ) -> Response<Self>
     where
-        B: Body,
+        B: Body + Send + 'static,
     {
         let (status, headers, body) = (response.status(), response.headers(), response.body());
         if status.is_server_error() || is_grpc && grpc::is_server_error(headers) {
             held.mark_failed();
         }
         let declared = || headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
-        let unsent = body.size_hint().exact().or_else(declared);
+        let exact = body.size_hint().exact();
+        let unsent = exact.or_else(declared);
         let is_never_sent = is_head
             || status.is_informational()
             || matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
         if is_never_sent || unsent == Some(0) || body.is_end_stream() {
             held.mark_completed();
         }
-        response.map(|body| Self {
-            state: State::Unpolled(Sending { body, held, unsent }),
-            is_grpc,
+        let is_stream = exact.is_none() && !is_never_sent && !body.is_end_stream();
+        response.map(|body| {
+            let sending = Sending { body, held, unsent };
+            let state = match is_stream {
+                true => sending.park(None, Waker::noop()),
+                false => State::Unpolled(sending),
+            };
+            Self { state, is_grpc }
         })
+    }
+}
+
+impl<B: Body + Send + 'static, A: Admit> Sending<B, A> {
+    /// Leaves the body where a revocation can drop it.
+    fn park(self, watched: Option<Watched<Self>>, waker: &Waker) -> State<B, A> {
+        let watched = watched.unwrap_or_else(|| Watched::new(self.held.revoked()));
+        let size_hint = self.body.size_hint();
+        watched.park(self, waker);
+        State::Streaming { watched, size_hint }
     }
 }
 
@@ -137,10 +154,7 @@ where
         };
         let (polled, is_over) = sending.poll(cx);
         if !is_over {
-            let watched = watched.unwrap_or_else(|| Watched::new(sending.held.revoked()));
-            let size_hint = sending.body.size_hint();
-            watched.park(sending, cx.waker());
-            self.state = State::Streaming { watched, size_hint };
+            self.state = sending.park(watched, cx.waker());
         }
         polled
     }

@@ -122,7 +122,12 @@ where
                 Ok(OverloadBody::wrap(response, held, self.is_head, is_grpc))
             }
             Err(LimitError::Rejected(_)) => Ok(self.refusal(self.policy.status)),
-            Err(LimitError::Revoked) => Ok(self.refusal(StatusCode::SERVICE_UNAVAILABLE)),
+            Err(LimitError::Revoked) => {
+                let mut response = self.refusal(StatusCode::SERVICE_UNAVAILABLE);
+                // The handler may have done part of its work, so this is no invitation to repeat it.
+                response.headers_mut().remove(RETRY_AFTER);
+                Ok(response)
+            }
             Err(LimitError::Inner(error)) => Err(error),
         })
     }

@@ -164,3 +164,51 @@ async fn a_higher_priority_or_a_smaller_key_takes_a_place_in_a_full_queue() {
         assert_eq!((&mut calls[1]).await.status(), 503);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_was_never_polled_is_dropped_at_a_revocation() {
+    let limiter = Limiter::new(1, 0);
+    let stream = || futures::stream::pending::<Result<Vec<u8>, Infallible>>();
+    let handler = move |_| async move {
+        Ok::<_, Infallible>(Response::new(axum::body::Body::from_stream(stream())))
+    };
+    let service = OverloadLayer::new(limiter.clone()).layer(service_fn(handler));
+    let _unread = service.oneshot(Request::new(())).await.unwrap();
+    limiter.shutdown(Duration::from_secs(1)).await;
+    assert_eq!(limiter.stats().active, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_was_cut_off_is_not_answered_with_retry_after() {
+    let limiter = Limiter::new(1, 0);
+    let handler = service_fn(|_| pending::<Result<Response<String>, Infallible>>());
+    let call = OverloadLayer::new(limiter.clone())
+        .layer(handler)
+        .oneshot(Request::new(()));
+    let (response, _) = futures::join!(call, limiter.shutdown(Duration::from_secs(1)));
+    let response = response.unwrap();
+    assert_eq!(
+        (
+            response.status().as_u16(),
+            response.headers().get("retry-after")
+        ),
+        (503, None)
+    );
+}
+
+#[tokio::test]
+async fn a_panic_under_run_to_end_is_counted_as_one() {
+    async fn handler(_: Request<()>) -> Result<Response<String>, Infallible> {
+        panic!("on purpose")
+    }
+    let limiter = Limiter::new(1, 0);
+    let service = OverloadLayer::new(limiter.clone())
+        .run_to_end()
+        .layer(service_fn(handler));
+    assert!(
+        tokio::spawn(service.oneshot(Request::new(())))
+            .await
+            .is_err()
+    );
+    assert_eq!(limiter.stats().totals.panicked, 1);
+}
