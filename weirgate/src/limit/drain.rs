@@ -10,13 +10,14 @@ use super::gate::Gate;
 use super::ledger::Ledger;
 use crate::clock::{after, until};
 use crate::context::Owner;
+use crate::error::Rejected;
 use crate::task::{Drained, SETTLE};
 
 impl Gate {
     pub(super) fn close(&self) {
         self.edit(|ledger, effects| {
             ledger.closed = true;
-            ledger.cancel_queue(0, effects);
+            ledger.trim_queue(0, Rejected::Cancelled, effects);
         });
     }
 
@@ -45,7 +46,7 @@ impl Gate {
         let before = self.edit(|ledger, effects| {
             ledger.closed = true;
             // Those behind the capacity still wait for room, and were never admitted.
-            ledger.cancel_queue(ledger.capacity, effects);
+            ledger.trim_queue(ledger.capacity, Rejected::Cancelled, effects);
             ledger.totals
         });
         self.drain(before, grace, cut)

@@ -113,7 +113,9 @@ impl Gate {
         } else if opens_lobby {
             self.lobby.open(&mut ledger);
         }
-        let notify = was_released && ledger.tell_watchers();
+        // A paused limiter becomes idle with no release, when its last waiter leaves.
+        let notify =
+            ledger.is_watched && (was_released || ledger.is_idle()) && ledger.tell_watchers();
         self.publish(&mut ledger);
         drop(ledger);
 
@@ -190,7 +192,14 @@ impl Gate {
     }
 
     pub(super) fn stats(&self) -> Stats {
-        let mut stats = self.edit(|ledger, _| ledger.stats());
+        self.stats_after(|_, _| ())
+    }
+
+    pub(super) fn stats_after(&self, change: impl FnOnce(&mut Ledger, &mut Effects)) -> Stats {
+        let mut stats = self.edit(|ledger, effects| {
+            change(ledger, effects);
+            ledger.stats()
+        });
         stats.totals.full += self.shed.load(Ordering::Relaxed);
         stats
     }

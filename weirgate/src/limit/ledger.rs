@@ -240,11 +240,14 @@ impl Ledger {
     }
 
     /// Refuses all waiters but the first `kept`.
-    pub(super) fn cancel_queue(&mut self, kept: usize, effects: &mut Effects) {
+    pub(super) fn trim_queue(&mut self, kept: usize, reason: Rejected, effects: &mut Effects) {
+        if self.queue.len() <= kept {
+            return;
+        }
         let tickets: Vec<_> = self.queue.tickets().skip(kept).collect();
         for ticket in tickets {
             let waiter = self.dequeue(ticket).expect("listed above");
-            self.turn_away(ticket, waiter, Rejected::Cancelled, effects);
+            self.turn_away(ticket, waiter, reason, effects);
         }
     }
 

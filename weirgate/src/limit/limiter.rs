@@ -198,6 +198,18 @@ impl Limiter {
         self.gate.edit(|ledger, _| ledger.set_limit(limit));
     }
 
+    /// Changes both bounds at once, and gives the snapshot from that moment.
+    ///
+    /// This is for a limit that is set from outside. A `limit` of 0 pauses the limiter. The newest
+    /// waiters that no longer fit in `queue` are refused with [`Rejected::Full`].
+    pub fn set_bounds(&self, limit: usize, queue: usize) -> Stats {
+        self.gate.stats_after(|ledger, effects| {
+            (ledger.limit, ledger.capacity) = (limit, queue);
+            ledger.make_room(effects);
+            ledger.trim_queue(queue, Rejected::Full, effects);
+        })
+    }
+
     /// The name given to the builder.
     pub fn name(&self) -> Option<&str> {
         self.gate.name.as_deref()

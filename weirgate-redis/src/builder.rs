@@ -1,0 +1,103 @@
+//! A member's options.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use weirgate::{Limiter, LimiterBuilder};
+
+use crate::fleet::Handle;
+use crate::link::{Link, MOST_SLOTS};
+use crate::member::Member;
+use crate::shared::Shared;
+use crate::{ConnectError, FleetLimiter};
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(5);
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Options for a [`FleetLimiter`], from [`FleetLimiter::builder`].
+#[derive(Debug, Clone)]
+#[must_use = "call `connect` to join the fleet"]
+pub struct FleetBuilder {
+    name: String,
+    limit: usize,
+    queue: usize,
+    local: LimiterBuilder,
+    lease: Duration,
+    outage_share: Option<usize>,
+}
+
+impl FleetBuilder {
+    #[track_caller]
+    pub(crate) fn new(name: String, limit: usize, queue: usize) -> Self {
+        Self {
+            local: Limiter::builder(limit, queue).name(&name),
+            name,
+            limit: limit.min(MOST_SLOTS),
+            queue,
+            lease: DEFAULT_LEASE,
+            outage_share: None,
+        }
+    }
+
+    /// How long the server keeps the slots of a member that has gone silent. The default is 5 s.
+    ///
+    /// Give all members the same. Each renews four times a lease, and stops its work when four fifths
+    /// of one have passed without a renewal. A longer lease rides out longer hitches, and leaves a
+    /// dead member's slots unused for longer.
+    ///
+    /// # Panics
+    ///
+    /// If `lease` is under 100 ms or over a day.
+    #[track_caller]
+    pub fn lease(mut self, lease: Duration) -> Self {
+        let is_sound = (SHORTEST_LEASE..=LONGEST_LEASE).contains(&lease);
+        assert!(is_sound, "`lease` must be between 100 ms and a day");
+        self.lease = lease;
+        self
+    }
+
+    /// As [`LimiterBuilder::max_wait`].
+    pub fn max_wait(mut self, wait: Duration) -> Self {
+        self.local = self.local.max_wait(wait);
+        self
+    }
+
+    /// Runs up to `slots` calls while the server cannot be reached, and does not refuse them.
+    ///
+    /// This trades the fleet's limit for availability: such a member never loses its lease, so the
+    /// limit can be passed while it is cut off or paused.
+    ///
+    /// # Panics
+    ///
+    /// If `slots` is 0.
+    #[track_caller]
+    pub fn outage_share(mut self, slots: usize) -> Self {
+        assert!(slots > 0, "`slots` must be at least 1");
+        self.outage_share = Some(slots);
+        self
+    }
+
+    /// Joins the fleet. `url` is `redis://[user:password@]host[:port][/db]`, or `rediss://` for TLS.
+    ///
+    /// The lease is renewed by a task on the current runtime.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is not valid, or the server does not let this member in within 5 s.
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<FleetLimiter, ConnectError> {
+        let link = Link::new(url.as_ref(), &self.name, self.lease)?;
+        let shared = Arc::new(Shared::new(self.local.build(), self.queue));
+        let member = Member::join(
+            shared.clone(),
+            link,
+            self.limit,
+            self.lease,
+            self.outage_share,
+        );
+        let (changes, receiver) = mpsc::channel(1);
+        tokio::spawn(member.await?.run(receiver));
+        Ok(FleetLimiter(Arc::new(Handle { shared, changes })))
+    }
+}

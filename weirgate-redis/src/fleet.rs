@@ -1,0 +1,236 @@
+//! The fleet's public calls.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use weirgate::shutdown::Resource;
+use weirgate::{Admit, CloseError, Drained, Stats, Terms};
+
+use crate::link::MOST_SLOTS;
+use crate::member::LimitChange;
+use crate::shared::{Shared, lock};
+use crate::{Acquire, ConnectError, FleetBuilder, FleetError, FleetPermit, FleetStatus, Revoked};
+
+/// A limit that all processes with the same server and name share, with a bounded queue in each.
+///
+/// Clones are one member of the fleet. It leaves when it has been closed or dropped and its work has
+/// ended. Members take fair turns, and one that cannot reach the server refuses work until it can.
+///
+/// Every call takes one slot. In a tower layer, a request's priority and key order it within this
+/// member, and its weight counts as 1.
+#[derive(Clone)]
+pub struct FleetLimiter(pub(crate) Arc<Handle>);
+
+/// Held by every clone, wait and permit. Dropping it closes `changes`, which tells the member to leave.
+pub(crate) struct Handle {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) changes: mpsc::Sender<LimitChange>,
+}
+
+impl FleetLimiter {
+    /// Joins the fleet `name`, which runs `limit` calls at once. `queue` more may wait in this process.
+    ///
+    /// Any text is a valid name. If the fleet already has another limit, that one holds and a warning
+    /// is logged: change it with [`set_limit`](Self::set_limit). A server that has just started may
+    /// have lost leases, so calls wait until it has been up for one lease.
+    ///
+    /// # Errors
+    ///
+    /// As for [`FleetBuilder::connect`].
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn connect(
+        url: impl AsRef<str>,
+        name: impl Into<String>,
+        limit: usize,
+        queue: usize,
+    ) -> impl Future<Output = Result<Self, ConnectError>> {
+        Self::builder(name, limit, queue).connect(url)
+    }
+
+    /// As [`connect`](Self::connect), with options.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn builder(name: impl Into<String>, limit: usize, queue: usize) -> FleetBuilder {
+        FleetBuilder::new(name.into(), limit, queue)
+    }
+
+    /// Waits for a slot, then runs `future` in the caller's task for as long as the lease lasts.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::LeaseLost`] if `future` was dropped partway, and another [`FleetError`] if it
+    /// was never polled.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call drops `future` and frees its slot, or its place in the queue.
+    pub async fn run<F: Future>(&self, future: F) -> Result<F::Output, FleetError> {
+        let permit = self.acquire().await?;
+        let lease = permit.lease.clone();
+        let mut running = Running(Some(permit));
+        let output = {
+            let mut future = pin!(future);
+            let mut lost = pin!(lease.lost.cancelled());
+            poll_fn(|cx| {
+                if lease.has_ended() {
+                    return Poll::Ready(Err(FleetError::LeaseLost));
+                }
+                match future.as_mut().poll(cx) {
+                    Poll::Ready(output) => Poll::Ready(Ok(output)),
+                    Poll::Pending => lost.as_mut().poll(cx).map(|()| Err(FleetError::LeaseLost)),
+                }
+            })
+            .await?
+        };
+        running.0 = None;
+        Ok(output)
+    }
+
+    /// Waits for a slot, which is held until the [`FleetPermit`] is dropped.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError`] says why there is no permit.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call frees its place in the queue.
+    pub fn acquire(&self) -> Acquire {
+        self.admit(Terms::new())
+    }
+
+    /// Changes the limit for every member. After a cut, running work is left to end.
+    ///
+    /// # Errors
+    ///
+    /// [`FleetError::Unavailable`] if the server did not confirm it, or this member has left.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn set_limit(&self, limit: usize) -> impl Future<Output = Result<(), FleetError>> {
+        assert!(limit > 0, "`limit` must be at least 1");
+        async move {
+            let (done, confirmed) = oneshot::channel();
+            _ = self.0.changes.send((limit.min(MOST_SLOTS), done)).await;
+            confirmed.await.map_err(|_| FleetError::Unavailable)
+        }
+    }
+
+    /// The work in this process, under the fleet's limit.
+    ///
+    /// `remaining_active` is the slots that this member holds and is not using. Calls refused as
+    /// [`Unavailable`](FleetError::Unavailable) are counted as `full`.
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.0.shared.local.stats();
+        stats.limit = self.status().limit;
+        stats.remaining_queue = self.0.shared.queue.saturating_sub(stats.queued);
+        stats
+    }
+
+    /// The whole fleet, as of this member's last exchange with the server.
+    pub fn status(&self) -> FleetStatus {
+        *lock(&self.0.shared.status)
+    }
+
+    /// As [`Limiter::close`](weirgate::Limiter::close), for this member alone.
+    pub fn close(&self) {
+        self.0.shared.local.close();
+        self.0.shared.wake.notify_one();
+    }
+
+    /// As [`Limiter::shutdown`](weirgate::Limiter::shutdown), and then hands this member's slots back.
+    ///
+    /// Work that is abandoned keeps its slot, and its lease, until it ends.
+    pub async fn shutdown(&self, grace: Duration) -> Drained {
+        let drained = self.0.shared.local.shutdown(grace).await;
+        self.leave().await;
+        drained
+    }
+
+    async fn leave(&self) {
+        self.0.shared.wake.notify_one();
+        if self.0.shared.local.stats().active == 0 {
+            self.0.shared.left.cancelled().await;
+        }
+    }
+}
+
+/// Counts work that is dropped partway as aborted.
+struct Running(Option<FleetPermit>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(FleetPermit::abort);
+    }
+}
+
+impl Admit for FleetLimiter {
+    type Permit = FleetPermit;
+    type Error = FleetError;
+    type Acquire = Acquire;
+    type Revoked = Revoked;
+
+    fn admit(&self, terms: Terms) -> Acquire {
+        Acquire::new(&self.0, terms)
+    }
+
+    fn revoked(permit: &FleetPermit) -> Revoked {
+        permit.revoked()
+    }
+
+    fn fail(permit: FleetPermit) {
+        permit.fail();
+    }
+
+    fn abort(permit: FleetPermit) {
+        permit.abort();
+    }
+
+    fn max_wait(&self) -> Option<Duration> {
+        self.0.shared.local.max_wait()
+    }
+
+    fn stats(&self) -> Stats {
+        Self::stats(self)
+    }
+}
+
+impl Resource for FleetLimiter {
+    fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0.shared).addr()
+    }
+
+    async fn wind_down(
+        &self,
+        grace: Duration,
+        cut: &CancellationToken,
+    ) -> Result<Option<Drained>, CloseError> {
+        let drained = self.0.shared.local.wind_down(grace, cut).await;
+        cut.run_until_cancelled(self.leave()).await;
+        drained
+    }
+}
+
+impl fmt::Debug for FleetLimiter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FleetLimiter")
+            .field("name", &self.0.shared.local.name())
+            .field("status", &self.status())
+            .finish()
+    }
+}

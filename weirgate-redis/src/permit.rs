@@ -1,0 +1,163 @@
+//! A caller's wait for one of the fleet's slots, and the slot.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+use tokio_util::sync::WaitForCancellationFutureOwned;
+use weirgate::{Admit, Permit, Rejected, Terms};
+
+use crate::FleetError;
+use crate::fleet::Handle;
+use crate::lease::Lease;
+use crate::shared::lock;
+
+/// Tells the member, when it is dropped, that a caller has gone.
+struct Presence(Arc<Handle>);
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.0.shared.wake_if(&self.0.shared.minds_releases);
+    }
+}
+
+pin_project! {
+    /// The future of [`FleetLimiter::acquire`](crate::FleetLimiter::acquire).
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Acquire {
+        #[pin]
+        local: weirgate::Acquire,
+        // The lease of the first poll. A slot that was granted under it is no good under another.
+        lease: Option<Arc<Lease>>,
+        presence: Option<Presence>,
+    }
+}
+
+impl Acquire {
+    pub(crate) fn new(handle: &Arc<Handle>, terms: Terms) -> Self {
+        Self {
+            local: handle.shared.local.admit(terms.weight(1)),
+            lease: None,
+            presence: Some(Presence(handle.clone())),
+        }
+    }
+}
+
+impl Future for Acquire {
+    type Output = Result<FleetPermit, FleetError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let shared = &this
+            .presence
+            .as_ref()
+            .expect("`Acquire` polled after it ended")
+            .0
+            .shared;
+        let is_first_poll = this.lease.is_none();
+        let lease = this
+            .lease
+            .get_or_insert_with(|| lock(&shared.lease).clone());
+        Poll::Ready(match this.local.poll(cx) {
+            Poll::Pending => {
+                if is_first_poll {
+                    shared.wake_if(&shared.minds_arrivals);
+                }
+                return Poll::Pending;
+            }
+            Poll::Ready(Ok(local)) if lease.has_ended() => {
+                local.abort();
+                Err(FleetError::Unavailable)
+            }
+            Poll::Ready(Ok(local)) => Ok(FleetPermit {
+                local,
+                lease: this.lease.take().expect("set above"),
+                _presence: this.presence.take().expect("checked above"),
+            }),
+            Poll::Ready(Err(Rejected::Full))
+                if shared.is_refusing.load(SeqCst) || lease.has_ended() =>
+            {
+                Err(FleetError::Unavailable)
+            }
+            Poll::Ready(Err(reason)) => Err(reason.into()),
+        })
+    }
+}
+
+impl fmt::Debug for Acquire {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Acquire").finish_non_exhaustive()
+    }
+}
+
+/// One of the fleet's slots, held until it is dropped.
+///
+/// Its lease renews itself. Nothing stops your work if that fails, so watch
+/// [`revoked`](Self::revoked), or use [`FleetLimiter::run`](crate::FleetLimiter::run).
+#[must_use = "the slot is given back as soon as the permit is dropped"]
+pub struct FleetPermit {
+    local: Permit,
+    pub(crate) lease: Arc<Lease>,
+    /// Declared last, so that the member is told after the slot is free.
+    _presence: Presence,
+}
+
+impl FleetPermit {
+    /// Gives the slot back, and counts its work as a failure.
+    pub fn fail(self) {
+        self.local.fail();
+    }
+
+    /// Gives the slot back, and counts its work as stopped before its end.
+    pub fn abort(self) {
+        self.local.abort();
+    }
+
+    /// Whether the lease is lost, so that the slot may soon be another member's.
+    pub fn is_lease_lost(&self) -> bool {
+        self.lease.has_ended()
+    }
+
+    /// Resolves when the lease is lost, or when the grace of a shutdown has ended.
+    pub fn revoked(&self) -> Revoked {
+        Revoked {
+            lease: self.lease.clone(),
+            lost: self.lease.lost.clone().cancelled_owned(),
+            shutdown: self.local.revoked(),
+        }
+    }
+}
+
+impl fmt::Debug for FleetPermit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FleetPermit").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// The future of [`FleetPermit::revoked`].
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless awaited"]
+    pub struct Revoked {
+        lease: Arc<Lease>,
+        #[pin]
+        lost: WaitForCancellationFutureOwned,
+        #[pin]
+        shutdown: weirgate::Revoked,
+    }
+}
+
+impl Future for Revoked {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        if this.lease.has_ended() || this.lost.poll(cx).is_ready() {
+            return Poll::Ready(());
+        }
+        this.shutdown.poll(cx)
+    }
+}
