@@ -43,7 +43,7 @@ impl FleetBuilder {
 
     /// How long the server keeps the slots of a member that has gone silent. The default is 5 s.
     ///
-    /// Give all members the same. Each renews four times a lease, and stops its work when four fifths
+    /// Give all members the same. Each renews six times a lease, and stops its work when four fifths
     /// of one have passed without a renewal. A longer lease rides out longer hitches, and leaves a
     /// dead member's slots unused for longer.
     ///

@@ -40,8 +40,6 @@ pub(crate) struct Statement {
     /// The slots that it wants besides.
     pub(crate) want: usize,
     pub(crate) limit: usize,
-    /// Whether the server ought to know this member.
-    pub(crate) has_lease: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -69,6 +67,8 @@ pub(crate) struct Link {
     member: String,
     lease: Duration,
     number: u64,
+    /// Until when, by its own clock, the server ought to know this member.
+    promised_until: u64,
 }
 
 impl Link {
@@ -98,6 +98,7 @@ impl Link {
             member: uuid::Uuid::new_v4().simple().to_string(),
             lease,
             number: 0,
+            promised_until: 0,
         })
     }
 
@@ -135,9 +136,9 @@ impl Link {
             self.lease.as_millis() as u64,
         ));
         call.arg((statement.keep, statement.want, statement.limit, action));
-        call.arg((is_new_link, statement.has_lease));
+        call.arg((is_new_link, self.promised_until));
 
-        let [
+        let (
             held,
             usable,
             wanted,
@@ -147,14 +148,17 @@ impl Link {
             limit,
             held_by_all,
             members,
-        ]: [usize; 9] = call.invoke_async(&mut connection).await?;
+            promised_until,
+        ) = call.invoke_async(&mut connection).await?;
+        let (wanted, others_wait): (usize, usize) = (wanted, others_wait);
+        self.promised_until = promised_until;
         self.open = Some((connection, is_broken));
         Ok(Reply {
             held,
             usable,
             is_waiting: wanted > 0,
             share: (others_wait > 0).then_some(share),
-            look_in: Duration::from_millis(look_in as u64),
+            look_in: Duration::from_millis(look_in),
             limit,
             held_by_all,
             members,

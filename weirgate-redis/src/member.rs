@@ -23,6 +23,10 @@ use crate::shared::{Shared, lock};
 const TURN: Duration = Duration::from_millis(20);
 /// How long idle slots are kept while no member waits.
 const LINGER: Duration = Duration::from_millis(100);
+/// How long other members are given to hand back idle slots, before the fleet counts as full.
+const RECALL: Duration = Duration::from_millis(50);
+/// Renewals in a lease. Each may take until the next is due, so a cut of two fifths of one is survived.
+const RENEWALS: u32 = 6;
 /// The longest wait for the server, if the lease allows as much.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The pause after a failed exchange is between this and twice this.
@@ -44,6 +48,8 @@ pub(crate) struct Member {
     slots: usize,
     next_exchange: Instant,
     turn_ends: Instant,
+    /// Set while slots that other members hold idle may be on their way here.
+    recall_ends: Option<Instant>,
     /// When idle slots are next looked for, and the work that had ended at the last look.
     linger: (Instant, u64),
 }
@@ -68,6 +74,7 @@ impl Member {
             slots: 0,
             next_exchange: now,
             turn_ends: now,
+            recall_ends: None,
             linger: (now, 0),
         };
         member
@@ -85,7 +92,7 @@ impl Member {
 
     /// Serves until the limiter is closed or dropped, and its work has ended.
     pub(crate) async fn run(mut self, mut changes: mpsc::Receiver<LimitChange>) {
-        let patience = PATIENCE.min(self.lease_time / 4);
+        let patience = PATIENCE.min(self.lease_time / RENEWALS);
         let mut change = None;
         loop {
             self.check_lease();
@@ -96,7 +103,7 @@ impl Member {
                     .await;
                 return;
             }
-            if let Some((limit, done)) = change.take() {
+            if let Some((limit, done)) = change.take().or_else(|| changes.try_recv().ok()) {
                 let statement = Statement {
                     limit,
                     ..self.statement(Action::SetLimit, keep, want)
@@ -125,6 +132,7 @@ impl Member {
         if let Some(reply) = self.reply.as_mut().filter(|_| heard != Shared::NOT_HEARD) {
             reply.share = Some(heard);
         }
+        self.recall_ends.take_if(|ends| *ends <= now);
         // Raised before the counts are read, so that no caller slips between the two.
         shared.minds_arrivals.store(true, SeqCst);
         shared.minds_releases.store(true, SeqCst);
@@ -171,13 +179,17 @@ impl Member {
         } = &*self.shared;
         is_refusing.store(self.reply.is_none() && self.outage_share.is_none(), SeqCst);
         match (self.reply, self.outage_share) {
-            (Some(reply), _) if reply.is_waiting => local.set_bounds(self.slots, *queue),
+            (Some(reply), _) if reply.is_waiting && self.recall_ends.is_none() => {
+                local.set_bounds(self.slots, *queue)
+            }
             // Callers for whom the fleet may have slots wait for the answer outside the queue's bound.
             (Some(_), _) => {
-                let unasked = self.limit.saturating_sub(self.slots);
+                let unasked = self
+                    .limit
+                    .saturating_sub(self.slots.max(local.stats().active));
                 local.set_bounds(self.slots, queue.saturating_add(unasked))
             }
-            (None, Some(share)) => local.set_bounds(share, *queue),
+            (None, Some(share)) => local.set_bounds(share.min(self.limit), *queue),
             (None, None) => local.set_bounds(0, 0),
         }
     }
@@ -195,6 +207,7 @@ impl Member {
             None => (self.slots > 0).then_some(self.linger.0),
         };
         trim.into_iter()
+            .chain(self.recall_ends)
             .chain(self.lease.ends())
             .fold(self.next_exchange, Instant::min)
     }
@@ -205,7 +218,6 @@ impl Member {
             keep,
             want,
             limit: self.limit,
-            has_lease: self.lease.ends().is_some(),
         }
     }
 
@@ -251,7 +263,14 @@ impl Member {
             .saturating_sub(self.slots.max(reply.share.unwrap_or(usize::MAX)));
         self.slots = reply.usable.saturating_sub(closing);
         self.limit = reply.limit;
-        self.next_exchange = sent + self.lease_time / 4;
+        // Members keep idle slots only while nobody waits, so only the first to wait can expect some.
+        let was_calm = self
+            .reply
+            .is_none_or(|last| !last.is_waiting && last.share.is_none());
+        if was_calm && reply.is_waiting && reply.share.is_none() {
+            self.recall_ends = Some(now + RECALL + 2 * (now - sent));
+        }
+        self.next_exchange = sent + self.lease_time / RENEWALS;
         if reply.is_waiting || reply.usable < reply.held {
             self.next_exchange = self.next_exchange.min(now + reply.look_in);
         }

@@ -10,7 +10,7 @@ local meta, leases, numbers, shares, line = unpack(KEYS)
 local member, channel = ARGV[1], ARGV[2]
 local number, lease, keep, want = tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6])
 local known_limit, action = tonumber(ARGV[7]), ARGV[8]
-local is_new_link, has_lease = ARGV[9] == '1', ARGV[10] == '1'
+local is_new_link, promised_until = ARGV[9] == '1', tonumber(ARGV[10])
 
 local TURNS = 2 ^ 32
 local MOST_RANKED = 2 ^ 20
@@ -21,7 +21,7 @@ end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local stored = redis.call('HMGET', meta, 'limit', 'held', 'turn', 'share', 'opens', 'server')
+local stored = redis.call('HMGET', meta, 'limit', 'held', 'turn', 'share', 'opens', 'server', 'keys')
 local limit = tonumber(stored[1]) or known_limit
 local total, turn = tonumber(stored[2]) or 0, tonumber(stored[3]) or 0
 local told_share, opens, server = tonumber(stored[4]) or 0, tonumber(stored[5]) or 0, stored[6]
@@ -73,7 +73,12 @@ if is_new_link or not server then
   end
   server = id
 end
-if has_lease and not redis.call('ZSCORE', leases, member) then
+-- The keys make sense only together, and a server that is short of memory evicts them one by one.
+if redis.call('EXISTS', unpack(KEYS)) ~= (tonumber(stored[7]) or 0) then
+  redis.call('DEL', unpack(KEYS))
+  total, opens = 0, math.max(opens, now + lease)
+end
+if now < promised_until and not redis.call('ZSCORE', leases, member) then
   opens = math.max(opens, now + lease)
 end
 
@@ -84,6 +89,8 @@ end
 if action == 'limit' then
   limit = known_limit
   redis.call('PUBLISH', channel, 'limit')
+elseif redis.call('EXISTS', leases) == 0 then
+  limit = known_limit
 end
 
 local mine = load(member)
@@ -128,7 +135,9 @@ if mine.wanted > 0 and not was_waiting and (waiting <= 2 or share ~= told_share)
   redis.call('PUBLISH', channel, string.format('share %d %s', share, member))
 end
 
-redis.call('HSET', meta, 'limit', limit, 'held', total, 'turn', turn, 'share', told_share, 'opens', opens, 'server', server)
+local keys = 1 + redis.call('EXISTS', leases, numbers, shares, line)
+redis.call('HSET', meta, 'limit', limit, 'held', total, 'turn', turn, 'share', told_share,
+  'opens', opens, 'server', server, 'keys', keys)
 local last_lease = tonumber(redis.call('ZRANGE', leases, -1, -1, 'WITHSCORES')[2]) or now
 for _, key in ipairs(KEYS) do
   redis.call('PEXPIREAT', key, math.max(last_lease, opens) + lease)
@@ -139,4 +148,5 @@ local first_lease = tonumber(redis.call('ZRANGE', leases, 0, 0, 'WITHSCORES')[2]
 local look_in = (now < opens and opens or first_lease) - now + 1
 local usable = now < opens and 0 or math.max(mine.kept - math.max(total - limit, 0), 0)
 local others_wait = waiting - (mine.wanted > 0 and 1 or 0)
-return { mine.kept, usable, mine.wanted, others_wait, share, look_in, limit, total, redis.call('ZCARD', leases) }
+local members = redis.call('ZCARD', leases)
+return { mine.kept, usable, mine.wanted, others_wait, share, look_in, limit, total, members, now + lease }

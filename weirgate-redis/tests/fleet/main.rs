@@ -1,0 +1,8 @@
+//! The fleet's limit, against real servers on loopback.
+
+mod process;
+mod proxy;
+mod server;
+mod support;
+
+mod sharing;
