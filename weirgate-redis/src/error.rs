@@ -49,6 +49,11 @@ impl Error for ConnectError {}
 
 impl From<redis::RedisError> for ConnectError {
     fn from(error: redis::RedisError) -> Self {
-        Self(error.to_string())
+        let text = error.to_string();
+        // A server that does not know `HELLO` repeats its arguments, and one of them is the password.
+        if text.contains("HELLO") {
+            return Self("the server refused `HELLO`: Redis 6 or later is needed".to_owned());
+        }
+        Self(text)
     }
 }

@@ -5,4 +5,7 @@ mod proxy;
 mod server;
 mod support;
 
+mod calls;
+mod connecting;
+mod faults;
 mod sharing;

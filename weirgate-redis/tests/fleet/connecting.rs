@@ -1,0 +1,76 @@
+//! Passwords, TLS, names and keys.
+
+use std::fs;
+
+use weirgate_redis::FleetLimiter;
+
+use crate::process::{Process, Work};
+use crate::server::Server;
+use crate::support::*;
+
+#[tokio::test]
+async fn a_password_works_and_is_never_shown() {
+    let server = Server::with(|_| "--requirepass hunter2".into());
+    // A server that does not know a command repeats its arguments.
+    let echoing = Server::with(|_| "--rename-command HELLO HI".into());
+    let url = |password, port| format!("redis://:{password}@127.0.0.1:{port}");
+    for (url, outcome) in [
+        (url("hunter2", server.port), "ran"),
+        (url("hunter3", server.port), "refused"),
+        (url("hunter2", server.port) + "/x", "refused"),
+        (url("hunter2", echoing.port), "refused"),
+    ] {
+        let member = Process::start(&url, 1, ms(600), Work::Hold);
+        member.says(outcome).await;
+        assert!(!member.output().contains("hunter"), "{}", member.output());
+    }
+}
+
+#[cfg(feature = "tls")]
+#[tokio::test]
+async fn tls_works_with_a_trusted_certificate_only() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    for name in ["ours", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        fs::write(
+            path(name),
+            made.cert.pem() + &made.signing_key.serialize_pem(),
+        )
+        .unwrap();
+    }
+    let ours = path("ours");
+    let server = Server::with(|port| {
+        format!(
+            "--port 0 --tls-port {port} --tls-auth-clients no --tls-cert-file {ours} --tls-key-file {ours}"
+        )
+    });
+    for (trusted, outcome) in [("ours", "ran"), ("other", "certificate")] {
+        let mut command = Process::command();
+        command
+            .env("SSL_CERT_FILE", path(trusted))
+            .env_remove("SSL_CERT_DIR");
+        let url = format!("rediss://127.0.0.1:{}", server.port);
+        Process::start_as(command, &url, 1, SHORT_LEASE, Work::Hold)
+            .says(outcome)
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn any_text_names_a_fleet_of_its_own_whose_keys_expire() {
+    let (server, mut held) = (Server::fresh(), Vec::new());
+    for name in ["", "a b", "a%20b", "}{", "*\r\n\0", "'\"]]", "базы"] {
+        let fleet = FleetLimiter::builder(name, 1, 1).lease(ms(600));
+        held.push(insist(&fleet.connect(server.url()).await.unwrap()).await);
+        if held.len() == 1 {
+            // Past this uptime no new fleet has to wait.
+            tokio::time::sleep(ms(1400)).await;
+        }
+    }
+    for key in server.keys() {
+        assert!(key.starts_with("weirgate:v1:{fleet:") && key.matches(['{', '}']).count() == 2);
+    }
+    drop(held);
+    until("the keys are gone", || server.keys().is_empty()).await;
+}
