@@ -183,6 +183,7 @@ async fn the_limit_holds_and_no_slot_leaks_under_random_faults() {
         })
         .await;
     }
+    members.iter_mut().for_each(Process::kill);
     let last = join(&server.url(), LIMIT, 1).await;
     let _all = hold(&last, LIMIT).await;
     assert_eq!(server.held(), LIMIT as i64);
