@@ -20,6 +20,7 @@ pages! {
     Subjects: "docs/subjects.md",
     Context: "docs/context.md",
     Operators: "docs/operators.md",
+    Fleet: "docs/fleet.md",
     Shutdown: "docs/shutdown.md",
     Http: "docs/http.md",
 }
