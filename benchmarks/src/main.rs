@@ -4,7 +4,8 @@
 //! cargo run --release -p weirgate-benchmarks -- [FILTER]
 //! ```
 //!
-//! `FILTER` keeps the rows whose name contains it. `WORKERS=1` changes the runtime's two worker
+//! `FILTER` keeps the rows whose name contains it, and `--list` only names them.
+//! `WORKERS=1` changes the runtime's two worker
 //! threads, and `NO_PEERS=1` runs weirgate alone, for a profile.
 
 mod combining;
@@ -45,8 +46,12 @@ fn main() -> ExitCode {
     ]
     .into_iter()
     .flatten()
-    .filter(|row| row.name().contains(&filter))
+    .filter(|row| filter == "--list" || row.name().contains(&filter))
     .collect();
+    if filter == "--list" {
+        rows.iter().for_each(|row| println!("{}", row.name()));
+        return ExitCode::SUCCESS;
+    }
     if rows.is_empty() {
         eprintln!("error: no row's name contains {filter:?}");
         return ExitCode::FAILURE;

@@ -11,8 +11,9 @@ use forms::{AppError, LONG, call_forms, database, load, render};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 use weirgate::{
-    DeadlineExceeded, Deferred, Limiter, Outcome, Pool, Rejected, Scope, TaskError, TaskGroup, any,
-    context, first_success, race, scope, supervised, timeout, timeout_at, zip,
+    DeadlineExceeded, Deferred, Limiter, Outcome, Pool, Rejected, Retry, RetryBudget, Scope,
+    TaskError, TaskGroup, any, context, first_success, hedge, race, scope, supervised, timeout,
+    timeout_at, zip,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +21,15 @@ struct RequestId(u64);
 
 fn fork_rows<'env>(s: &Scope<'env, AppError>, db: &'env [String]) -> [weirgate::Child<u32>; 2] {
     [0, 1].map(|id| s.fork(load(db, id)))
+}
+
+/// Stands for any generic `async fn` of the user's, such as one that times or logs a call.
+async fn traced<F: Future>(future: F) -> F::Output {
+    future.await
+}
+
+async fn first_row(db: &[String]) -> Result<&str, &'static str> {
+    db.first().map(String::as_str).ok_or("no rows")
 }
 
 call_forms! {
@@ -207,6 +217,24 @@ call_forms! {
             }
         });
         assert_eq!(outcomes.limit(1).timeout(LONG).await, [Outcome::Ok(10), Outcome::Ok(11)]);
+    }
+
+    wrappers_with_borrowed_results_pass_through_a_generic_function {
+        let (db, limiter, pool) = (database(), Limiter::new(8, 64), Pool::blocking(1, 1));
+        assert_eq!(traced(timeout(LONG, first_row(&db))).await?, Ok("10"));
+        assert_eq!(traced(limiter.run(first_row(&db))).await?, Ok("10"));
+        assert_eq!(traced(limiter.try_run(first_row(&db))).await?, Ok("10"));
+        assert_eq!(traced(context::with_value(RequestId(7), first_row(&db))).await, Ok("10"));
+        assert_eq!(traced(timeout(LONG, pool.run(|| "10"))).await??, "10");
+    }
+
+    retries_with_borrowed_results_pass_through_a_generic_function {
+        let (db, budget) = (database(), RetryBudget::new(0.1, 10));
+        let retry = Retry::new([LONG], &budget);
+        assert_eq!(traced(retry.clone().run(|| first_row(&db))).await, Ok("10"));
+        let filtered = retry.run(async || first_row(&[]).await).when(|error| error.is_empty());
+        assert_eq!(traced(timeout(LONG, filtered)).await?, Err("no rows"));
+        assert_eq!(traced(hedge(LONG, &budget, || first_row(&db))).await, Ok("10"));
     }
 
     a_pool_runs_closures {

@@ -16,6 +16,24 @@
 //! assert!(drained.is_clean());
 //! # Ok(()) }
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | bound the calls to a resource | [`Limiter`] |
+//! | run a few things for one request | [`scope()`], [`first_success`], [`supervised`] |
+//! | call for each of many items | [`fan_out`], [`FlowExt::map_concurrent`] |
+//! | block or compute | [`Pool`] |
+//! | own background work | [`TaskGroup`], [`Deferred`] |
+//! | carry a deadline or a value along | [`timeout`], [`context`] |
+//! | try again | [`Retry`], [`hedge`] |
+//! | shape a stream, or share it | [`FlowExt`], [`Subject`] |
+//! | stop in order | [`Shutdown`] |
+//!
+//! # Features
+//!
+//! - `rayon` (default): `Pool::cpu`.
+//! - `signal` (default): `Shutdown::run_on_signal`.
+//! - `metrics`: named limiters and shutdowns report to the `metrics` facade.
 
 mod budget;
 mod clock;
@@ -35,7 +53,7 @@ mod sync;
 mod task;
 
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
-pub use fan_out::{FanOut, FanOutFuture, Items, fan_out};
+pub use fan_out::{FanOut, FanOutFuture, fan_out};
 pub use group::TaskGroup;
 pub use limit::{
     Acquire, Admit, Limiter, LimiterBuilder, Permit, Priority, Request, Revoked, Run, Stats, Terms,

@@ -14,6 +14,10 @@ pub(crate) use imp::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Order
 /// A cache line of padding. Unlike an alignment, it does not slow allocation down.
 pub(crate) type Gap = [u64; 8];
 
+/// The spins between tries for a busy lock. Where cores share a cache, a brief one is enough.
+const BRIEF_THEN_LONG: [u32; 6] = [1, 1, 2, 256, 256, 256];
+const LONG: [u32; 3] = [256; 3];
+
 /// A mutex without poisoning: the only user code that runs under our locks is a subject's `clone`.
 #[derive(Debug, Default)]
 pub(crate) struct Mutex<T>(imp::Mutex<T>);
@@ -39,10 +43,21 @@ impl<T> Mutex<T> {
     /// reading it, and the holder gets a run of turns from its own cache.
     #[inline]
     pub(crate) fn lock_busy(&self) -> MutexGuard<'_, T> {
+        self.lock_after(&BRIEF_THEN_LONG)
+    }
+
+    /// As `lock_busy`, where threads have so little to do between turns that sharing never pays.
+    #[inline]
+    pub(crate) fn lock_very_busy(&self) -> MutexGuard<'_, T> {
+        self.lock_after(&LONG)
+    }
+
+    #[inline]
+    fn lock_after(&self, pauses: &[u32]) -> MutexGuard<'_, T> {
         if cfg!(weirgate_loom) {
             return self.lock();
         }
-        self.try_lock().unwrap_or_else(|| self.back_off())
+        self.try_lock().unwrap_or_else(|| self.back_off(pauses))
     }
 
     #[inline]
@@ -55,9 +70,8 @@ impl<T> Mutex<T> {
     }
 
     #[cold]
-    fn back_off(&self) -> MutexGuard<'_, T> {
-        // Where cores share a cache, one of the quick tries succeeds.
-        for pauses in [1, 1, 2, 256, 256, 256] {
+    fn back_off(&self, pauses: &[u32]) -> MutexGuard<'_, T> {
+        for &pauses in pauses {
             (0..pauses).for_each(|_| std::hint::spin_loop());
             if let Some(guard) = self.try_lock() {
                 return guard;

@@ -10,9 +10,10 @@ use crate::error::Panic;
 
 /// Runs `future` and drops it, then waits for the work that this cancelled. A panic waits too.
 #[inline]
-pub(crate) fn owned<F, T>(future: F) -> Owned<F, T> {
+pub(crate) fn owned<F: Future<Output = T>, T>(future: F) -> Owned<F, T> {
     Owned {
         future: Some(future),
+        poll: F::poll,
         output: None,
         owner: Owner::default(),
     }
@@ -22,12 +23,15 @@ pin_project! {
     pub(crate) struct Owned<F, T> {
         #[pin]
         future: Option<F>,
+        // A pointer, so that `Future` needs no bounds here or in the types that wrap this. The compiler
+        // cannot prove them when it asks whether a generic `async fn` that was given one is `Send`.
+        poll: fn(Pin<&mut F>, &mut Context<'_>) -> Poll<T>,
         output: Option<Result<T, Panic>>,
         owner: Owner,
     }
 }
 
-impl<F: Future<Output = T>, T> Future for Owned<F, T> {
+impl<F, T> Future for Owned<F, T> {
     type Output = T;
 
     #[inline]
@@ -37,7 +41,7 @@ impl<F: Future<Output = T>, T> Future for Owned<F, T> {
             let polled = Panic::catch(|| {
                 this.owner.enter(|| {
                     let future = this.future.as_mut().as_pin_mut().expect("checked above");
-                    let output = ready!(future.poll(cx));
+                    let output = ready!((this.poll)(future, cx));
                     this.future.set(None);
                     Poll::Ready(output)
                 })

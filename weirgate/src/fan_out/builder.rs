@@ -37,6 +37,9 @@ use super::{FanOutFuture, Shape};
 /// # Ok(()) }
 /// ```
 ///
+/// `f` and the terminals' callbacks are `FnMut`s, so an async closure may borrow what it captures, and
+/// may not own or change it. To build something up, pass it through [`fold`](FanOut::fold).
+///
 /// # Panics
 ///
 /// If `limit` is 0. To run a whole list at once, pass `items.len().max(1)`.

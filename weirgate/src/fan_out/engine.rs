@@ -193,8 +193,6 @@ where
     }
 }
 
-type Run<F, O> = fn(Pin<&mut F>, &mut Context<'_>) -> Poll<O>;
-
 pin_project! {
     /// The future of each of [`FanOut`](crate::FanOut)'s terminals. Its output is `O`.
     ///
@@ -203,9 +201,6 @@ pin_project! {
     pub struct FanOutFuture<S, F, Fut, T, K, M, O> {
         #[pin]
         engine: Owned<Engine<S, F, Fut, T, K, M, O>, O>,
-        // The engine's `poll`, so that `Future` needs no bounds. The compiler cannot prove them when
-        // it asks whether a generic `async fn` that was given this future is `Send`.
-        run: Run<Owned<Engine<S, F, Fut, T, K, M, O>, O>, O>,
     }
 }
 
@@ -234,10 +229,7 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
             sink,
             types: PhantomData,
         });
-        Self {
-            engine,
-            run: Future::poll,
-        }
+        Self { engine }
     }
 }
 
@@ -246,8 +238,7 @@ impl<S, F, Fut, T, K, M, O> Future for FanOutFuture<S, F, Fut, T, K, M, O> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
-        let this = self.project();
-        (this.run)(this.engine, cx)
+        self.project().engine.poll(cx)
     }
 }
 

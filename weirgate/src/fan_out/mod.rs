@@ -5,6 +5,6 @@ mod engine;
 mod sink;
 mod window;
 
-pub use builder::{FanOut, Items, fan_out};
+pub use builder::{FanOut, fan_out};
 pub use engine::FanOutFuture;
 pub(crate) use window::{Shape, Window};

@@ -6,13 +6,13 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Waker, ready};
 
-use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::Terms;
 use super::gate::{Gate, Pressure};
 use super::ledger::{Arrival, PLAIN, Party};
 use super::queue::Ticket;
+use crate::budget::poll_step;
 use crate::clock::{Alarm, has_passed};
 use crate::context::Bounds;
 use crate::error::Rejected;
@@ -248,7 +248,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
             ready!(self.poll_locked(alarm, cx));
         }
         // The budget is spent after the decision, so that running out cannot reorder arrivals.
-        ready!(coop::poll_proceed(cx)).made_progress();
+        ready!(poll_step(cx));
         Poll::Ready(self.decision())
     }
 

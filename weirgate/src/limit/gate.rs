@@ -88,7 +88,10 @@ impl Gate {
         f: impl FnOnce(&mut Ledger, &mut Effects) -> R,
     ) -> R {
         let mut effects = Effects::default();
-        let mut ledger = self.ledger.lock_busy();
+        let mut ledger = match editor {
+            Editor::Other => self.ledger.lock_very_busy(),
+            Editor::Submitter | Editor::Worker => self.ledger.lock_busy(),
+        };
         if ledger.is_lent {
             self.recall(&mut ledger);
         }

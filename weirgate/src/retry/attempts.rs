@@ -51,7 +51,7 @@ impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
     /// It gives up at once when the delays or the budget are used up, when the next delay would
     /// reach the [context's deadline](context::deadline), and when the work is
     /// [asked to wind up](context::cancelled). That can end a delay, so the error is kept through it.
-    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, E>
+    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, T, E>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -66,13 +66,15 @@ type AnyError<E> = fn(&E) -> bool;
 pin_project! {
     /// The future of [`Retry::run`].
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Retrying<'a, I, F, Fut, P, E> {
+    pub struct Retrying<'a, I, F, Fut, P, T, E> {
         retry: Retry<'a, I>,
         call: F,
         is_transient: P,
         #[pin]
         attempt: Option<Fut>,
         pause: Option<Pause<E>>,
+        // So that `Future` needs no bounds, which the compiler cannot prove in a check for `Send`.
+        run: fn(Pin<&mut Retrying<'a, I, F, Fut, P, T, E>>, &mut Context<'_>) -> Poll<Result<T, E>>,
     }
 }
 
@@ -83,7 +85,13 @@ struct Pause<E> {
     end: Pin<Box<dyn Future<Output = Option<()>> + Send + Sync>>,
 }
 
-impl<'a, I, F, Fut, P, E> Retrying<'a, I, F, Fut, P, E> {
+impl<'a, I, F, Fut, P, T, E> Retrying<'a, I, F, Fut, P, T, E>
+where
+    I: Iterator<Item = Duration>,
+    F: FnMut() -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+    P: FnMut(&E) -> bool,
+{
     fn new(retry: Retry<'a, I>, call: F, is_transient: P) -> Self {
         Self {
             retry,
@@ -91,39 +99,20 @@ impl<'a, I, F, Fut, P, E> Retrying<'a, I, F, Fut, P, E> {
             is_transient,
             attempt: None,
             pause: None,
+            run: Self::poll_tries,
         }
     }
 
     /// Retries only the errors for which `is_transient` is true. The default is all of them.
-    pub fn when<Q, T>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, E>
+    pub fn when<Q>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, T, E>
     where
-        Fut: Future<Output = Result<T, E>>,
         Q: FnMut(&E) -> bool,
     {
         Retrying::new(self.retry, self.call, is_transient)
     }
-}
-
-impl<I: Iterator<Item = Duration>> Retry<'_, I> {
-    /// Pays for the next try, and says when it is due.
-    fn book(&mut self) -> Option<Instant> {
-        let due = clock::after(self.delays.next()?)?;
-        let is_in_time = context::deadline().is_none_or(|deadline| due < deadline);
-        (is_in_time && !context::is_cancelled() && self.budget.try_spend()).then_some(due)
-    }
-}
-
-impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P, E>
-where
-    I: Iterator<Item = Duration>,
-    F: FnMut() -> Fut,
-    Fut: Future<Output = Result<T, E>>,
-    P: FnMut(&E) -> bool,
-{
-    type Output = Result<T, E>;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn poll_tries(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<T, E>> {
         let mut this = self.project();
         loop {
             if this.attempt.is_none() {
@@ -159,7 +148,25 @@ where
     }
 }
 
-impl<I, F, Fut, P, E> fmt::Debug for Retrying<'_, I, F, Fut, P, E> {
+impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P, T, E> {
+    type Output = Result<T, E>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        (self.run)(self, cx)
+    }
+}
+
+impl<I: Iterator<Item = Duration>> Retry<'_, I> {
+    /// Pays for the next try, and says when it is due.
+    fn book(&mut self) -> Option<Instant> {
+        let due = clock::after(self.delays.next()?)?;
+        let is_in_time = context::deadline().is_none_or(|deadline| due < deadline);
+        (is_in_time && !context::is_cancelled() && self.budget.try_spend()).then_some(due)
+    }
+}
+
+impl<I, F, Fut, P, T, E> fmt::Debug for Retrying<'_, I, F, Fut, P, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Retrying").finish_non_exhaustive()
     }

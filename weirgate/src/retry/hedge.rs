@@ -116,10 +116,8 @@ fn poll_try<F: Future>(mut slot: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> O
     Some(result)
 }
 
-impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future
-    for Hedge<'_, F, Fut, Result<T, E>>
-{
-    type Output = Result<T, E>;
+impl<F, Fut, O> Future for Hedge<'_, F, Fut, O> {
+    type Output = O;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         self.project().tries.poll(cx)

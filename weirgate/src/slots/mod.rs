@@ -25,6 +25,12 @@ per_thread! {
     static RAN_DRY: Cell<bool> = Cell::new(false);
 }
 
+/// Has the task polled again after the others on its thread, even from inside a slot.
+pub(crate) fn yield_task(cx: &mut Context<'_>) {
+    RAN_DRY.with(|ran_dry| ran_dry.set(true));
+    cx.waker().wake_by_ref();
+}
+
 pub(crate) struct Slots<T> {
     entries: Vec<T>,
     vacant: Vec<usize>,

@@ -69,7 +69,7 @@ pin_project! {
         has_yielded: bool,
         // A refill was cut short, and the task yields before the next.
         must_yield: bool,
-        // Pointers, so that `Stream` needs no bounds, as in `FanOutFuture`.
+        // Pointers, so that `Stream` needs no bounds, as in `Owned`.
         exchange: Exchange<MapConcurrent<S, F, T, R, O, Tag>, R>,
         hint: super::Hint<S>,
     }

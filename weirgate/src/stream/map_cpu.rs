@@ -36,7 +36,7 @@ pin_project! {
         // Collected and not yet handed on. One of the two is empty.
         mapped: std::vec::IntoIter<R>,
         refused: std::iter::RepeatN<Rejected>,
-        // Pointers, so that `Stream` needs no bounds, as in `FanOutFuture`.
+        // Pointers, so that `Stream` needs no bounds, as in `Owned`.
         exchange: fn(Pin<&mut MapCpu<S, F, T, R>>, &mut Context<'_>) -> Poll<()>,
         hint: super::Hint<S>,
     }

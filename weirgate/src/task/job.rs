@@ -19,6 +19,7 @@ use super::running::{Running, Shift};
 use super::{Header, Home, Keeper, Setup, Task, backlog};
 use crate::context::{Context, Hold, Link, Owner};
 use crate::error::{Panic, TaskError};
+use crate::slots::yield_task;
 use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
 
 per_thread! {
@@ -325,7 +326,7 @@ where
         let follows_another =
             LAST_COLLECTED.with(|last| last.replace(0)) == self.header.keeper_id();
         if follows_another && !self.header.has_ended() {
-            cx.waker().wake_by_ref();
+            yield_task(cx);
             return Poll::Pending;
         }
         let mut state = self.state.lock();

@@ -116,7 +116,7 @@ impl<F: Future> Future for Timed<F> {
     }
 }
 
-impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
+impl<F, T> Future for Timeout<F, T> {
     type Output = Result<T, DeadlineExceeded>;
 
     #[inline]
