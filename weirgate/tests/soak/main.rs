@@ -1,0 +1,154 @@
+//! Every feature at once, under random cancellation, panics and resizing.
+//!
+//! `WEIRGATE_SOAK` sets the pieces of work to run, and `WEIRGATE_SEED` the seed. This is a binary of
+//! its own because it counts the whole process's threads and memory.
+
+#![cfg(not(weirgate_loom))]
+
+mod moves;
+mod world;
+
+use std::alloc::System;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use cap::Cap;
+use fastrand::Rng;
+use futures::StreamExt;
+use tokio::runtime::{Builder, Runtime};
+use weirgate::{Shutdown, Stats, Task, TaskError};
+
+use world::World;
+
+#[global_allocator]
+static MEMORY: Cap<System> = Cap::new(System, usize::MAX);
+
+const ACTORS: usize = 12;
+const PIECES_PER_ROUND: u64 = 20_000;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[test]
+fn mixed_work_ends_once_within_its_bounds_and_leaves_nothing_behind() {
+    let setting = |name| {
+        std::env::var(name)
+            .ok()
+            .map(|text| text.parse::<u64>().unwrap())
+    };
+    let seed = setting("WEIRGATE_SEED").unwrap_or_else(|| fastrand::u64(..));
+    let wanted = setting("WEIRGATE_SOAK").unwrap_or(240_000);
+    println!("WEIRGATE_SEED={seed}");
+
+    let mut rng = Rng::with_seed(seed);
+    let (mut pieces, mut rounds) = (0, 0);
+    let (threads, mut memory_when_warm) = (thread_count(), None);
+    while pieces < wanted {
+        let (done, round_ended) = mpsc::channel();
+        let rng = rng.fork();
+        let thread = std::thread::spawn(move || done.send(round(rounds, rng)));
+        pieces += round_ended
+            .recv_timeout(PATIENCE)
+            .expect("the round neither hangs nor fails");
+        thread.join().unwrap().unwrap();
+        eventually("no thread is left", || thread_count() == threads);
+
+        rounds += 1;
+        if rounds >= 4 {
+            let warm = *memory_when_warm.get_or_insert(MEMORY.allocated());
+            let now = MEMORY.allocated();
+            assert!(now <= warm + 16 * 1024, "memory grew from {warm} to {now}");
+        }
+    }
+    let (warm, now) = (memory_when_warm.unwrap_or(0), MEMORY.allocated());
+    println!("{pieces} pieces of work in {rounds} rounds; bytes in use went from {warm} to {now}");
+}
+
+/// Runs one runtime's life, and gives the pieces of work that it saw.
+fn round(number: u64, mut rng: Rng) -> u64 {
+    let runtime = runtime(number.is_multiple_of(2));
+    let world = Arc::new(World::new());
+    let shutdown = Shutdown::new();
+    shutdown.register("pool", world.pool.clone()).unwrap();
+    shutdown.register("limiter", world.limiter.clone()).unwrap();
+    shutdown.register("actors", world.group.clone()).unwrap();
+
+    let (heard, actors) = runtime.block_on(async {
+        let heard = tokio::spawn(world.subject.subscribe().count());
+        let actors: Vec<Task<()>> = (0..ACTORS)
+            .map(|_| world.group.spawn(moves::act(world.clone(), rng.fork())))
+            .collect();
+        while world.made.load(SeqCst) < PIECES_PER_ROUND && !actors.iter().any(Task::is_finished) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        (heard, actors)
+    });
+
+    // In one round of three, the runtime goes away under the work and another one cleans up.
+    let is_orderly = number % 3 != 2;
+    let runtime = if is_orderly {
+        runtime
+    } else {
+        drop(runtime);
+        self::runtime(false)
+    };
+    runtime.block_on(async {
+        shutdown.run().await;
+        for actor in actors {
+            match actor.await {
+                Ok(()) => {}
+                Err(TaskError::Aborted) if !is_orderly => {}
+                Err(error) => panic!("an actor failed: {error}"),
+            }
+        }
+        world.subject.complete();
+        if is_orderly {
+            assert_eq!(heard.await.unwrap() as u64, world.subject.stats().emitted);
+        }
+        let (metrics, start) = (runtime.metrics(), Instant::now());
+        while metrics.num_alive_tasks() > 0 {
+            assert!(start.elapsed() < PATIENCE / 2, "a task is left");
+            tokio::task::yield_now().await;
+        }
+    });
+
+    assert_eq!(*world.violations.lock().unwrap(), [""; 0]);
+    assert_eq!(world.made.load(SeqCst), world.dropped.load(SeqCst));
+    assert_all_counted(world.limiter.stats(), world.offered_to_limiter.load(SeqCst));
+    assert_all_counted(world.pool.stats(), world.offered_to_pool.load(SeqCst));
+    world.made.load(SeqCst)
+}
+
+fn assert_all_counted(stats: Stats, offered: u64) {
+    let t = stats.totals;
+    let ran = t.completed + t.failed + t.panicked + t.aborted;
+    let never_ran = t.full + t.closed + t.cancelled + t.timed_out + t.withdrawn;
+    assert_eq!(
+        (stats.active, stats.queued, ran + never_ran),
+        (0, 0, offered),
+        "{stats:?}"
+    );
+}
+
+fn runtime(is_multi_thread: bool) -> Runtime {
+    let mut builder = match is_multi_thread {
+        true => Builder::new_multi_thread(),
+        false => Builder::new_current_thread(),
+    };
+    builder.worker_threads(2).enable_all().build().unwrap()
+}
+
+/// `None` where the system does not say.
+fn thread_count() -> Option<usize> {
+    std::fs::read_dir("/proc/self/task")
+        .ok()
+        .map(Iterator::count)
+}
+
+fn eventually(what: &str, condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "{what}");
+        std::thread::yield_now();
+    }
+}
