@@ -21,6 +21,9 @@ pages! {
     Context: "docs/context.md",
     Operators: "docs/operators.md",
     Fleet: "docs/fleet.md",
+    Cancellation: "docs/cancellation.md",
+    Recipes: "docs/recipes.md",
+    Troubleshooting: "docs/troubleshooting.md",
     Shutdown: "docs/shutdown.md",
     Http: "docs/http.md",
 }
