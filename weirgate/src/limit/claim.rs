@@ -35,7 +35,7 @@ pub(super) struct Claim<G: Deref<Target = Gate>> {
     deadline: Option<Bounds>,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
-    /// Whether the ledger counts this among its `revocable` permits.
+    /// Whether this is counted among the listeners for a revocation.
     pub(super) is_revocable: AtomicBool,
 }
 
@@ -208,11 +208,12 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     pub(super) fn release(&mut self) {
         match (self.stage, self.ending) {
             (Stage::Holding, Some(ending))
-                if !*self.is_revocable.get_mut()
-                    && self.is_plain()
-                    && self.gate.loan.give_back(ending) =>
+                if self.is_plain() && self.gate.loan.give_back(ending) =>
             {
                 self.stage = Stage::Over;
+                if *self.is_revocable.get_mut() {
+                    self.gate.revocation.remove_listener();
+                }
             }
             (Stage::Holding | Stage::Queued(..), _) => self.release_locked(),
             _ => {}
@@ -225,7 +226,9 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         let was_revocable = *self.is_revocable.get_mut();
         let mut withdrawn = None;
         self.gate.edit(|ledger, _| {
-            ledger.revocable -= usize::from(was_revocable);
+            if was_revocable {
+                self.gate.revocation.remove_listener();
+            }
             if let Stage::Queued(ticket) = stage {
                 withdrawn = ledger.dequeue(ticket);
                 ledger.totals.withdrawn += u64::from(withdrawn.is_some());

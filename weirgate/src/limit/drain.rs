@@ -77,9 +77,9 @@ impl Gate {
             )
         });
         jobs.iter().for_each(|job| _ = job.clone().abort(None));
-        self.revoked.cancel();
+        self.revocation.fire();
         until(after(SETTLE), async {
-            self.wait_for(|ledger| ledger.crew.busy() == 0 && ledger.revocable == 0)
+            self.wait_for(|ledger| ledger.crew.busy() == 0 && !self.revocation.has_listeners())
                 .await;
             owner.settled().await;
         })

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
 use super::effects::Effects;
 use super::ledger::Ledger;
 use super::loan::Loan;
 use super::lobby::Lobby;
 use super::queue::Ticket;
+use super::revocation::Revocation;
 use super::{Stats, Terms};
 use crate::clock;
 use crate::context::Bounds;
@@ -50,7 +50,7 @@ pub(super) struct Gate {
     shed: AtomicU64,
     /// Fires when a watched limiter becomes idle, and on each release by one that is closed.
     pub(super) changed: Notify,
-    pub(super) revoked: CancellationToken,
+    pub(super) revocation: Revocation,
     pub(super) max_wait: Option<Duration>,
     pub(super) name: Option<String>,
     pub(super) lobby: Lobby,
@@ -66,7 +66,7 @@ impl Gate {
             ledger: Mutex::new(ledger),
             shed: AtomicU64::new(0),
             changed: Notify::new(),
-            revoked: CancellationToken::new(),
+            revocation: Revocation::default(),
             max_wait,
             name,
             lobby: Lobby::default(),

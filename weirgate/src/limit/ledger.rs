@@ -60,8 +60,6 @@ pub(super) struct Ledger {
     /// Why callers that have not been polled since were put out of the queue.
     pub(super) refusals: BTreeMap<Ticket, Rejected>,
     pub(super) crew: Crew,
-    /// Permits whose holders listen for a revocation.
-    pub(super) revocable: usize,
     /// Counts the times that a watched limiter became idle.
     pub(super) idle_epoch: u64,
 }
@@ -79,7 +77,6 @@ impl Ledger {
             served_below: 0,
             refusals: BTreeMap::new(),
             crew: Crew::default(),
-            revocable: 0,
             closed: false,
             is_watched: false,
             idle_epoch: 0,

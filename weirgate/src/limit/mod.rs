@@ -22,6 +22,7 @@ mod meter;
 mod permit;
 mod queue;
 mod request;
+mod revocation;
 mod run;
 mod stats;
 mod submit;

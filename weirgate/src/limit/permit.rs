@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tokio_util::sync::WaitForCancellationFutureOwned;
+use tokio::sync::futures::OwnedNotified;
 
 use super::claim::Claim;
 use super::gate::Gate;
@@ -55,9 +55,9 @@ impl Permit {
     pub fn revoked(&self) -> Revoked {
         let gate = &self.claim.gate;
         if !self.claim.is_revocable.swap(true, Ordering::Relaxed) {
-            gate.peek(|ledger| ledger.revocable += 1);
+            gate.revocation.add_listener();
         }
-        let revoked = gate.revoked.clone().cancelled_owned();
+        let revoked = gate.revocation.listen();
         Revoked { revoked }
     }
 }
@@ -83,7 +83,7 @@ pin_project! {
     #[must_use = "futures do nothing unless awaited"]
     pub struct Revoked {
         #[pin]
-        revoked: WaitForCancellationFutureOwned,
+        revoked: Option<OwnedNotified>,
     }
 }
 
@@ -91,7 +91,7 @@ impl Future for Revoked {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.project().revoked.poll(cx)
+        (self.project().revoked.as_pin_mut()).map_or(Poll::Ready(()), |fired| fired.poll(cx))
     }
 }
 
