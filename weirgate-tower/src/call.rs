@@ -13,11 +13,10 @@ use weirgate::Admit;
 use crate::LimitError;
 use crate::held::Held;
 
+type Error<A, S, R> = LimitError<<S as Service<R>>::Error, <A as Admit>::Error>;
+
 /// A response comes with its permit, since its work may not be over.
-pub(crate) type Outcome<A, S, R> = Result<
-    (<S as Service<R>>::Response, Held<A>),
-    LimitError<<S as Service<R>>::Error, <A as Admit>::Error>,
->;
+pub(crate) type Outcome<A, S, R> = Result<(<S as Service<R>>::Response, Held<A>), Error<A, S, R>>;
 
 pin_project! {
     #[project = StageProjection]
@@ -29,6 +28,7 @@ pin_project! {
 }
 
 pin_project! {
+    #[project = CallProjection]
     pub(crate) struct Call<A: Admit, S: Service<R>, R> {
         #[pin]
         stage: Stage<S, R, S::Future>,
@@ -100,6 +100,33 @@ impl<S: Service<R>, R> Stage<S, R, S::Future> {
     }
 }
 
+impl<A: Admit, S: Service<R>, R> CallProjection<'_, A, S, R> {
+    fn poll_unless_revoked(
+        &mut self,
+        held: &Held<A>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<S::Response, Error<A, S, R>>> {
+        // Asked first, since a process that was paused may wake with its permit long gone.
+        if self.is_revoked(cx) {
+            return Poll::Ready(Err(LimitError::Revoked));
+        }
+        let polled = self.stage.as_mut().poll(cx);
+        // Listening has a cost, which a call that ends at once is spared.
+        if polled.is_pending() && self.revoked.is_none() {
+            self.revoked.set(Some(held.revoked()));
+            if self.is_revoked(cx) {
+                return Poll::Ready(Err(LimitError::Revoked));
+            }
+        }
+        polled.map_err(LimitError::Inner)
+    }
+
+    fn is_revoked(&mut self, cx: &mut Context<'_>) -> bool {
+        let revoked = self.revoked.as_mut().as_pin_mut();
+        revoked.is_some_and(|revoked| revoked.poll(cx).is_ready())
+    }
+}
+
 impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
     type Output = Outcome<A, S, R>;
 
@@ -108,34 +135,13 @@ impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
         let mut this = self.project();
         // Held here, the permit goes back during an unwind, and so counts as panicked.
         let mut held = this.held.take().expect("a call was polled after it ended");
-        let result = 'ended: {
-            // Asked first, since a process that was paused may wake with its permit long gone.
-            if let Some(revoked) = this.revoked.as_mut().as_pin_mut()
-                && revoked.poll(cx).is_ready()
-            {
-                break 'ended Err(LimitError::Revoked);
-            }
-            if let Poll::Ready(result) = this.stage.as_mut().poll(cx) {
-                break 'ended result
-                    .map_err(LimitError::Inner)
-                    .inspect_err(|_| held.mark_failed());
-            }
-            if this.revoked.is_none() {
-                this.revoked.set(Some(held.revoked()));
-                if this
-                    .revoked
-                    .as_mut()
-                    .as_pin_mut()
-                    .expect("set above")
-                    .poll(cx)
-                    .is_ready()
-                {
-                    break 'ended Err(LimitError::Revoked);
-                }
-            }
+        let Poll::Ready(result) = this.poll_unless_revoked(&held, cx) else {
             *this.held = Some(held);
             return Poll::Pending;
         };
+        if let Err(LimitError::Inner(_)) = result {
+            held.mark_failed();
+        }
         this.stage.set(Stage::Over);
         Poll::Ready(result.map(|response| (response, held)))
     }

@@ -6,27 +6,35 @@ use weirgate::Admit;
 pub(crate) struct Held<A: Admit> {
     /// `None` only during the drop.
     permit: Option<A::Permit>,
-    give_back: Option<fn(A::Permit)>,
+    ending: Ending,
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Aborted,
+    Completed,
+    Failed,
 }
 
 impl<A: Admit> Held<A> {
     pub(crate) fn new(permit: A::Permit) -> Self {
         Self {
             permit: Some(permit),
-            give_back: None,
+            ending: Ending::Aborted,
         }
     }
 
     /// Counts the work as completed, unless it has failed.
     pub(crate) fn mark_completed(&mut self) {
-        self.give_back.get_or_insert(drop);
+        if self.ending != Ending::Failed {
+            self.ending = Ending::Completed;
+        }
     }
 
     pub(crate) fn mark_failed(&mut self) {
-        self.give_back = Some(A::fail);
+        self.ending = Ending::Failed;
     }
 
-    /// Listening takes the limiter's lock, so it is only for work that does not end at once.
     pub(crate) fn revoked(&self) -> A::Revoked {
         A::revoked(self.permit.as_ref().expect("held until the drop"))
     }
@@ -35,7 +43,11 @@ impl<A: Admit> Held<A> {
 impl<A: Admit> Drop for Held<A> {
     fn drop(&mut self) {
         if let Some(permit) = self.permit.take() {
-            self.give_back.unwrap_or(A::abort)(permit);
+            match self.ending {
+                Ending::Aborted => A::abort(permit),
+                Ending::Completed => drop(permit),
+                Ending::Failed => A::fail(permit),
+            }
         }
     }
 }

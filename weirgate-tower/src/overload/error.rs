@@ -3,8 +3,6 @@
 use std::error::Error;
 use std::fmt;
 
-pub(super) type BoxError = Box<dyn Error + Send + Sync>;
-
 /// The error of an [`OverloadBody`](crate::OverloadBody) whose permit was revoked, as at the end of
 /// a shutdown's grace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -5,14 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
 use weirgate::{Admit, Task, TaskError};
 
-use super::layer::Policy;
+use super::policy::{Policy, empty_response};
+use super::sending::Asked;
 use super::{OverloadBody, grpc};
 use crate::LimitError;
 use crate::call::{Call, Outcome};
@@ -75,33 +75,13 @@ where
         };
         ready!(this.call.as_mut().poll_admitted(cx)).map_err(LimitError::Rejected)?;
         let start = || runner.submit(this.call.take_admitted());
-        Pin::new(this.apart.0.get_or_insert_with(start))
-            .poll(cx)
-            .map(|outcome| match outcome {
-                Ok(outcome) => outcome,
-                Err(TaskError::Panicked(panic)) => panic.resume(),
-                // The runtime is going away.
-                Err(_) => Err(LimitError::Revoked),
-            })
-    }
-
-    fn refusal(&self, status: StatusCode) -> Response<OverloadBody<Out, A>> {
-        let stats = self.policy.limiter.stats();
-        let status = match stats.closed {
-            true => StatusCode::SERVICE_UNAVAILABLE,
-            false => status,
-        };
-        let mut response = Response::new(OverloadBody::empty());
-        match &self.grpc_type {
-            Some(content_type) => {
-                *response.headers_mut() = grpc::status_fields(status);
-                (response.headers_mut()).insert(CONTENT_TYPE, content_type.clone());
-            }
-            None => *response.status_mut() = status,
-        }
-        let seconds = self.policy.pace.retry_after(&stats);
-        response.headers_mut().insert(RETRY_AFTER, seconds.into());
-        response
+        let handler = this.apart.0.get_or_insert_with(start);
+        Poll::Ready(match ready!(Pin::new(handler).poll(cx)) {
+            Ok(outcome) => outcome,
+            Err(TaskError::Panicked(panic)) => panic.resume(),
+            // The runtime is going away.
+            Err(_) => Err(LimitError::Revoked),
+        })
     }
 }
 
@@ -116,17 +96,20 @@ where
     type Output = Result<Response<OverloadBody<Out, A>>, S::Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(match ready!(self.as_mut().poll_outcome(cx)) {
+        let outcome = ready!(self.as_mut().poll_outcome(cx));
+        let grpc_type = self.grpc_type.as_ref();
+        Poll::Ready(match outcome {
             Ok((response, held)) => {
-                let is_grpc = self.grpc_type.is_some();
-                Ok(OverloadBody::wrap(response, held, self.is_head, is_grpc))
+                let asked = Asked {
+                    is_head: self.is_head,
+                    is_grpc: grpc_type.is_some(),
+                };
+                Ok(OverloadBody::wrap(response, held, asked))
             }
-            Err(LimitError::Rejected(_)) => Ok(self.refusal(self.policy.status)),
+            Err(LimitError::Rejected(error)) => Ok(self.policy.refusal(&error, grpc_type)),
+            // The handler may have done part of its work, so no `Retry-After` invites a repeat.
             Err(LimitError::Revoked) => {
-                let mut response = self.refusal(StatusCode::SERVICE_UNAVAILABLE);
-                // The handler may have done part of its work, so this is no invitation to repeat it.
-                response.headers_mut().remove(RETRY_AFTER);
-                Ok(response)
+                Ok(empty_response(StatusCode::SERVICE_UNAVAILABLE, grpc_type))
             }
             Err(LimitError::Inner(error)) => Err(error),
         })

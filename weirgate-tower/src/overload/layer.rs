@@ -1,22 +1,15 @@
 //! The layer that makes an [`Overload`], and its options.
 
-use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
-use std::time::Duration;
 
+use http::StatusCode;
 use http::request::Parts;
-use http::{Request, StatusCode};
 use tower_layer::Layer;
 use weirgate::{Admit, Limiter, Priority, Terms};
 
 use super::Overload;
-use super::pace::Pace;
-
-/// A server cannot always tell that a queued client has left, so no wait is endless by default.
-const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(5);
-
-type Rule = Arc<dyn Fn(&Parts, Terms) -> Terms + Send + Sync>;
+use super::policy::Policy;
 
 /// Runs every request of an HTTP or gRPC service under a limiter, and answers those it refuses.
 ///
@@ -46,38 +39,17 @@ pub struct OverloadLayer<A = Limiter> {
     policy: Arc<Policy<A>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Policy<A> {
-    pub(super) limiter: A,
-    pub(super) status: StatusCode,
-    pub(super) pace: Arc<Pace>,
-    /// Runs handlers apart from their connections, for `run_to_end`.
-    pub(super) runner: Option<Limiter>,
-    terms: Terms,
-    rules: Vec<Rule>,
-}
-
 impl<A: Admit> OverloadLayer<A> {
     /// A layer on `limiter`.
     pub fn new(limiter: A) -> Self {
-        let terms = match limiter.max_wait() {
-            Some(_) => Terms::new(),
-            None => Terms::new().max_wait(DEFAULT_MAX_WAIT),
-        };
-        let policy = Arc::new(Policy {
-            limiter,
-            status: StatusCode::SERVICE_UNAVAILABLE,
-            pace: Arc::default(),
-            runner: None,
-            terms,
-            rules: Vec::new(),
-        });
+        let policy = Arc::new(Policy::new(limiter));
         Self { policy }
     }
 
     /// Refuses with 429, or `RESOURCE_EXHAUSTED` for a gRPC caller.
     ///
-    /// A closed limiter and a revoked permit still give 503, since the caller is not the cause.
+    /// A closed limiter, a revoked permit and a fleet that cannot reach its server still give 503,
+    /// since the caller is not the cause.
     pub fn too_many_requests(mut self) -> Self {
         Arc::make_mut(&mut self.policy).status = StatusCode::TOO_MANY_REQUESTS;
         self
@@ -119,26 +91,5 @@ impl<A, S> Layer<S> for OverloadLayer<A> {
     fn layer(&self, inner: S) -> Overload<S, A> {
         let policy = self.policy.clone();
         Overload { inner, policy }
-    }
-}
-
-impl<A> Policy<A> {
-    pub(super) fn terms_for<B>(&self, request: Request<B>) -> (Terms, Request<B>) {
-        if self.rules.is_empty() {
-            return (self.terms, request);
-        }
-        let (parts, body) = request.into_parts();
-        let terms = (self.rules.iter()).fold(self.terms, |terms, rule| rule(&parts, terms));
-        (terms, Request::from_parts(parts, body))
-    }
-}
-
-impl<A: fmt::Debug> fmt::Debug for Policy<A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Policy")
-            .field("limiter", &self.limiter)
-            .field("status", &self.status)
-            .field("run_to_end", &self.runner.is_some())
-            .finish_non_exhaustive()
     }
 }

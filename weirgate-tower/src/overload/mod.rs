@@ -6,6 +6,8 @@ mod future;
 mod grpc;
 mod layer;
 mod pace;
+mod policy;
+mod sending;
 mod service;
 mod watched;
 

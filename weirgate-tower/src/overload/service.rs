@@ -8,7 +8,7 @@ use http_body::Body;
 use tower_service::Service;
 use weirgate::{Admit, Limiter};
 
-use super::layer::Policy;
+use super::policy::Policy;
 use super::{OverloadBody, OverloadFuture};
 
 /// A service behind an [`OverloadLayer`](crate::OverloadLayer).

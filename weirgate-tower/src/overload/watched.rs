@@ -1,75 +1,111 @@
 //! A value that is dropped on a signal, whether or not its owner is being polled.
 //!
-//! A server stops polling a body when its client stops reading, so the body itself could never
-//! notice that its permit was revoked.
+//! A server stops polling a body when its client stops reading, perhaps before the first frame, so
+//! the body itself could never notice that its permit was revoked. A task watches for it. Most bodies
+//! end in the poll that made them, so that task is spawned only once the owner's has yielded.
 
+use std::mem;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
+use std::task::{Context, Wake, Waker};
 
-use tokio::task::JoinHandle;
+use tokio::runtime::Handle;
+use tokio::task::{JoinHandle, yield_now};
 
-pub(super) struct Watched<T> {
-    shelf: Arc<Mutex<Shelf<T>>>,
-    watcher: JoinHandle<()>,
-}
+pub(super) struct Watched<T, S>(Arc<Shelf<T, S>>);
 
-struct Shelf<T> {
+struct Shelf<T, S>(Mutex<Contents<T, S>>);
+
+struct Contents<T, S> {
     /// The value and its owner's waker. `None` also while the owner is using the value.
     parked: Option<(T, Waker)>,
-    has_fired: bool,
+    /// Here until a watcher takes it.
+    signal: Option<S>,
+    watcher: Option<JoinHandle<()>>,
+    /// The signal has fired, or the owner has gone.
+    is_over: bool,
 }
 
-fn lock<T>(shelf: &Mutex<Shelf<T>>) -> MutexGuard<'_, Shelf<T>> {
-    shelf.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl<T> Watched<T> {
-    pub(super) fn new(signal: impl Future<Output = ()> + Send + 'static) -> Self
-    where
-        T: Send + 'static,
-    {
-        let shelf = Arc::new(Mutex::new(Shelf {
-            parked: None,
-            has_fired: false,
-        }));
-        let watched = shelf.clone();
-        let watcher = tokio::spawn(async move {
-            signal.await;
-            let parked = {
-                let mut shelf = lock(&watched);
-                shelf.has_fired = true;
-                shelf.parked.take()
-            };
-            if let Some((value, waker)) = parked {
-                waker.wake();
-                drop::<T>(value);
-            }
-        });
-        Self { shelf, watcher }
+impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
+    pub(super) fn new(value: T, signal: S) -> Self {
+        let shelf = Arc::new(Shelf(Mutex::new(Contents {
+            parked: Some((value, Waker::noop().clone())),
+            signal: Some(signal),
+            watcher: None,
+            is_over: false,
+        })));
+        // Tokio wakes whoever polls this, but not before the running task has yielded.
+        let start_watcher = Waker::from(shelf.clone());
+        _ = pin!(yield_now()).poll(&mut Context::from_waker(&start_watcher));
+        Self(shelf)
     }
 
     /// The value, unless the signal has taken it.
     pub(super) fn take(&self) -> Option<T> {
-        let parked = lock(&self.shelf).parked.take();
+        let parked = self.0.lock().parked.take();
         parked.map(|(value, _)| value)
     }
 
     /// Leaves `value` where the signal can take it. `waker` is woken when it does.
     pub(super) fn park(&self, value: T, waker: &Waker) {
         let parked = (value, waker.clone());
-        let mut shelf = lock(&self.shelf);
-        if shelf.has_fired {
-            drop(shelf);
+        let mut contents = self.0.lock();
+        if contents.is_over {
+            drop(contents);
             waker.wake_by_ref();
         } else {
-            shelf.parked = Some(parked);
+            contents.parked = Some(parked);
         }
     }
 }
 
-impl<T> Drop for Watched<T> {
+impl<T, S> Drop for Watched<T, S> {
     fn drop(&mut self) {
-        self.watcher.abort();
-        drop(self.take());
+        if let Some(watcher) = self.0.clear().watcher {
+            watcher.abort();
+        }
+    }
+}
+
+impl<T, S> Shelf<T, S> {
+    fn lock(&self) -> MutexGuard<'_, Contents<T, S>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes everything, for the caller to drop outside the lock.
+    fn clear(&self) -> Contents<T, S> {
+        let nothing = Contents {
+            parked: None,
+            signal: None,
+            watcher: None,
+            is_over: true,
+        };
+        mem::replace(&mut self.lock(), nothing)
+    }
+}
+
+impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Wake for Shelf<T, S> {
+    /// Starts the watcher, if the owner is still there.
+    fn wake(self: Arc<Self>) {
+        let Some(signal) = self.lock().signal.take() else {
+            return;
+        };
+        let Ok(runtime) = Handle::try_current() else {
+            return;
+        };
+        let shelf = self.clone();
+        let watcher = runtime.spawn(async move {
+            signal.await;
+            if let Some((_value, owner)) = shelf.clear().parked {
+                owner.wake();
+            }
+        });
+        let mut contents = self.lock();
+        if contents.is_over {
+            drop(contents);
+            watcher.abort();
+        } else {
+            contents.watcher = Some(watcher);
+        }
     }
 }

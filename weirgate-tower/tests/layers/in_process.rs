@@ -8,6 +8,7 @@ use futures::poll;
 use http::{Request, Response};
 use http_body::Body;
 use http_body_util::BodyExt;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, advance};
 use tower::limit::ConcurrencyLimit;
 use tower::{BoxError, Layer, Service, ServiceExt, service_fn};
@@ -89,7 +90,9 @@ async fn retry_after_follows_the_queue_and_the_recent_throughput() {
     let limiter = Limiter::new(1, 11);
     let layer = OverloadLayer::new(limiter.clone());
     let retry_after = async |ended: usize, seconds: u64| {
-        (0..ended).for_each(|_| drop(limiter.try_acquire().unwrap()));
+        for _ in 0..ended {
+            drop(limiter.try_acquire().unwrap());
+        }
         advance(Duration::from_secs(seconds)).await;
         let mut full: Vec<_> = (0..12).map(|_| Box::pin(limiter.acquire())).collect();
         let _busy = full.remove(0).await;
@@ -163,6 +166,24 @@ async fn a_higher_priority_or_a_smaller_key_takes_a_place_in_a_full_queue() {
         }
         assert_eq!((&mut calls[1]).await.status(), 503);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_gets_a_watching_task_only_if_it_outlasts_its_poll() {
+    let layer = OverloadLayer::new(Limiter::new(1, 0));
+    let tasks = async || {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+        Handle::current().metrics().num_alive_tasks()
+    };
+    let mut body = get(&layer, "/").await.into_body();
+    assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
+    body.frame().await.unwrap().unwrap();
+    assert_eq!(tasks().await, 0);
+
+    let unread = get(&layer, "/").await;
+    assert_eq!(tasks().await, 1);
+    drop(unread);
+    assert_eq!(tasks().await, 0);
 }
 
 #[tokio::test(start_paused = true)]

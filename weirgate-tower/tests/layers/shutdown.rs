@@ -8,10 +8,12 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::routing::get;
 use futures::{StreamExt, stream};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 use weirgate::{Limiter, Shutdown};
 use weirgate_tower::OverloadLayer;
 
-use crate::support::{Door, Protocol, endings, idle_after, serve, until};
+use crate::support::{Door, PATIENCE, Protocol, endings, idle_after, serve, until};
 
 over_both_protocols! {
     an_idle_event_stream_is_cut_before_its_dependencies_close,
@@ -97,4 +99,30 @@ async fn a_handler_that_outlasts_the_grace_is_answered_with_503(protocol: Protoc
     assert_eq!(plain.join_all().await, [503]);
     assert_eq!(apart.join_all().await, [503]);
     assert_eq!(endings(&limiter).await, (0, 0, 2));
+}
+
+/// Over HTTP/1.1, a server asks for no body while a large head is stuck in its buffer.
+#[tokio::test]
+async fn a_body_of_any_kind_is_dropped_though_the_server_has_never_polled_it() {
+    let head = || [("padding", "x".repeat(16 << 20))];
+    let app = Router::new()
+        .route("/exact", get(async move || (head(), "hello")))
+        .route("/stream", get(async move || (head(), idle_after(b"hello"))));
+    for (request, expected) in [
+        ("GET /exact", (0, 0, 1)),
+        ("GET /stream", (0, 0, 1)),
+        ("HEAD /exact", (1, 0, 0)),
+    ] {
+        let limiter = Limiter::new(1, 0);
+        let app = app.clone().layer(OverloadLayer::new(limiter.clone()));
+        let server = serve(Protocol::Http1, app).await;
+        let mut client = TcpStream::connect(server.address).await.unwrap();
+        let message = format!("{request} HTTP/1.1\r\n\r\n");
+        client.write_all(message.as_bytes()).await.unwrap();
+        client.peek(&mut [0]).await.unwrap();
+
+        limiter.shutdown(Duration::ZERO).await;
+        let ended = tokio::time::timeout(PATIENCE, endings(&limiter)).await;
+        assert_eq!(ended, Ok(expected), "{request}");
+    }
 }

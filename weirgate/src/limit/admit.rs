@@ -23,6 +23,12 @@ pub trait Admit: Clone + Send + Sync + 'static {
     /// Waits for a permit. It joins the queue when first polled, and leaves it when dropped.
     fn admit(&self, terms: Terms) -> Self::Acquire;
 
+    /// Whether `error` says that the limiter itself is out of order, and not that there is too much
+    /// work. Middleware then blames the server and not the caller. By default no error does.
+    fn is_outage(_error: &Self::Error) -> bool {
+        false
+    }
+
     /// Resolves when the work under `permit` has to stop.
     fn revoked(permit: &Self::Permit) -> Self::Revoked;
 
