@@ -50,6 +50,9 @@ impl Error for ConnectError {}
 impl From<redis::RedisError> for ConnectError {
     fn from(error: redis::RedisError) -> Self {
         let text = error.to_string();
+        if error.code() == Some("NOAUTH") {
+            return Self("the server needs a password, and the URL has none".to_owned());
+        }
         // A server that does not know `HELLO` repeats its arguments, and one of them is the password.
         if text.contains("HELLO") {
             return Self("the server refused `HELLO`: Redis 6 or later is needed".to_owned());

@@ -175,7 +175,9 @@ struct Running(Option<FleetPermit>);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(FleetPermit::abort);
+        if let Some(permit) = self.0.take() {
+            permit.abort();
+        }
     }
 }
 
@@ -187,6 +189,10 @@ impl Admit for FleetLimiter {
 
     fn admit(&self, terms: Terms) -> Acquire {
         Acquire::new(&self.0, terms)
+    }
+
+    fn is_outage(error: &FleetError) -> bool {
+        !matches!(error, FleetError::Rejected(_))
     }
 
     fn revoked(permit: &FleetPermit) -> Revoked {

@@ -150,6 +150,9 @@ impl Link {
             members,
             promised_until,
         ) = call.invoke_async(&mut connection).await?;
+        if self.number == 1 {
+            connection.subscribe(&self.channel).await?;
+        }
         let (wanted, others_wait): (usize, usize) = (wanted, others_wait);
         self.promised_until = promised_until;
         self.open = Some((connection, is_broken));
@@ -189,7 +192,9 @@ impl Link {
             .client
             .get_multiplexed_async_connection_with_config(&config)
             .await?;
-        connection.subscribe(&self.channel).await?;
+        if self.number > 0 {
+            connection.subscribe(&self.channel).await?;
+        }
         connection
             .subscribe(format!("{}:{}", self.channel, self.member))
             .await?;

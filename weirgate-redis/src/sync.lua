@@ -25,6 +25,7 @@ local stored = redis.call('HMGET', meta, 'limit', 'held', 'turn', 'share', 'open
 local limit = tonumber(stored[1]) or known_limit
 local total, turn = tonumber(stored[2]) or 0, tonumber(stored[3]) or 0
 local told_share, opens, server = tonumber(stored[4]) or 0, tonumber(stored[5]) or 0, stored[6]
+local had_meta = server ~= false
 
 local function load(id)
   local text = redis.call('HGET', shares, id) or '0 0 0 0'
@@ -60,6 +61,12 @@ local function remove(id)
   redis.call('ZREM', leases, id)
 end
 
+-- Members subscribe once they have joined, and a subscription outlives the keys.
+local function has_subscribers()
+  local counts = redis.pcall('PUBSUB', 'NUMSUB', channel)
+  return (counts[2] or 0) > 0
+end
+
 -- A restart or a failover breaks every link, so only a new link has to ask which server this is.
 if is_new_link or not server then
   local info = redis.call('INFO', 'server')
@@ -77,6 +84,10 @@ end
 if redis.call('EXISTS', unpack(KEYS)) ~= (tonumber(stored[7]) or 0) then
   redis.call('DEL', unpack(KEYS))
   total, opens = 0, math.max(opens, now + lease)
+end
+-- To a newcomer, a fleet whose keys were flushed would look like one that has yet to start.
+if number == 1 and not had_meta and has_subscribers() then
+  opens = math.max(opens, now + lease)
 end
 if now < promised_until and not redis.call('ZSCORE', leases, member) then
   opens = math.max(opens, now + lease)

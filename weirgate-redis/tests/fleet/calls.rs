@@ -1,11 +1,6 @@
-//! Changing the limit, leaving, and the tower layers.
+//! Changing the limit, and leaving.
 
-use std::convert::Infallible;
-
-use http::{Request, Response};
-use tower::{Layer, ServiceExt, service_fn};
 use weirgate::{Limiter, Rejected, Shutdown};
-use weirgate_tower::{LimitError, LimitLayer, OverloadLayer};
 
 use crate::server::Server;
 use crate::support::*;
@@ -71,30 +66,6 @@ async fn a_shutdown_drains_the_member_and_hands_its_slots_back() {
     });
     assert!(report.is_clean(), "{report}");
     assert_eq!(server.held(), 0);
-}
-
-#[tokio::test]
-async fn both_layers_refuse_while_another_member_has_the_slot() {
-    let server = Server::settled();
-    let fleet = join(&server.url(), 1, 0).await;
-    let hello =
-        service_fn(async |_: Request<()>| Ok::<_, Infallible>(Response::new(String::new())));
-    let overload = || {
-        OverloadLayer::new(fleet.clone())
-            .layer(hello)
-            .oneshot(Request::new(()))
-    };
-    let limit = || {
-        LimitLayer::new(fleet.clone())
-            .layer(hello)
-            .oneshot(Request::new(()))
-    };
-    assert_eq!(overload().await.unwrap().status(), 200);
-    assert!(limit().await.is_ok());
-
-    let _held = insist(&join(&server.url(), 1, 1).await).await;
-    assert_eq!(overload().await.unwrap().status(), 503);
-    assert!(matches!(limit().await, Err(LimitError::Rejected(FULL))));
 }
 
 #[tokio::test]

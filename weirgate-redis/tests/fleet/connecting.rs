@@ -26,6 +26,24 @@ async fn a_password_works_and_is_never_shown() {
     }
 }
 
+#[tokio::test]
+async fn a_missing_password_is_not_taken_for_an_old_server() {
+    let server = Server::with(|_| "--requirepass hunter2".into());
+    let error = FleetLimiter::connect(server.url(), "db", 1, 0).await;
+    let error = error.unwrap_err().to_string();
+    assert!(error.contains("password"), "{error}");
+}
+
+#[tokio::test]
+async fn a_user_needs_only_the_documented_rights_and_can_do_without_pubsub() {
+    let server = Server::fresh();
+    let rights = "ACL SETUSER app on >secret ~weirgate:* &weirgate:* +@read +@write +@scripting \
+                  +@connection +subscribe +publish +time +info";
+    server.ask::<()>(&rights.split(' ').collect::<Vec<_>>());
+    let url = format!("redis://app:secret@127.0.0.1:{}", server.port);
+    drop(insist(&join_for(SHORT_LEASE, &url, 1, 1).await).await);
+}
+
 #[cfg(feature = "tls")]
 #[tokio::test]
 async fn tls_works_with_a_trusted_certificate_only() {

@@ -125,6 +125,56 @@ async fn an_evicted_key_neither_adds_a_slot_nor_loses_one() {
 }
 
 #[tokio::test]
+async fn a_newcomer_after_a_flush_waits_until_a_holder_that_cannot_report_it_has_stopped() {
+    let server = Server::fresh();
+    server.outlast(SHORT_LEASE).await;
+    server.settle(PREFIX);
+    let proxy = Proxy::to(&server).await;
+    let held = insist(&join_for(SHORT_LEASE, &proxy.url(), 1, 1).await).await;
+    proxy.set(Wire::Silent);
+    server.ask::<()>(&["FLUSHALL"]);
+    let _next = insist(&join_for(SHORT_LEASE, &server.url(), 1, 1).await).await;
+    assert!(held.is_lease_lost());
+}
+
+#[tokio::test]
+async fn members_that_start_together_on_an_old_server_do_not_wait() {
+    let server = Server::fresh();
+    server.outlast(SHORT_LEASE).await;
+    let url = server.url();
+    let join = || join_for(SHORT_LEASE, &url, 4, 0);
+    let started = now() / 1000;
+    let _members = tokio::join!(join(), join(), join(), join());
+    assert!(server.opens() < started + SHORT_LEASE.as_millis());
+}
+
+#[tokio::test]
+async fn a_holder_with_no_connection_at_a_flush_is_counted_again_once_it_is_back() {
+    let server = Server::fresh();
+    server.outlast(SHORT_LEASE).await;
+    server.settle(PREFIX);
+    let proxy = Proxy::to(&server).await;
+    let holder = join(&proxy.url(), 1, 0).await;
+    let _held = insist(&holder).await;
+    proxy.set(Wire::Closed);
+    until("the server has seen it go", || {
+        server
+            .ask::<Vec<String>>(&["PUBSUB", "CHANNELS"])
+            .is_empty()
+    })
+    .await;
+    server.ask::<()>(&["FLUSHALL"]);
+    let newcomer = join_for(SHORT_LEASE, &server.url(), 1, 0).await;
+    let too_many = insist(&newcomer).await;
+
+    proxy.set(Wire::Open);
+    until("it has shown the loss", || server.opens() > now() / 1000).await;
+    drop(too_many);
+    until("only the holder has a slot", || server.held() == 1).await;
+    assert!(newcomer.run(async {}).await.is_err());
+}
+
+#[tokio::test]
 async fn a_renewal_that_comes_too_late_does_not_hold_up_the_others() {
     let server = Server::settled();
     let proxy = Proxy::to(&server).await;
@@ -132,8 +182,7 @@ async fn a_renewal_that_comes_too_late_does_not_hold_up_the_others() {
     proxy.set(Wire::Slow(ms(1000)));
     let _other = join_for(ms(300), &server.url(), 2, 0).await;
     sleep(ms(1300)).await;
-    let opens: u128 = server.ask(&["HGET", &format!("{PREFIX}:meta"), "opens"]);
-    assert_eq!(opens, 0);
+    assert_eq!(server.opens(), 0);
 }
 
 /// `WEIRGATE_SEED` chooses another run.
@@ -183,7 +232,9 @@ async fn the_limit_holds_and_no_slot_leaks_under_random_faults() {
         })
         .await;
     }
-    members.iter_mut().for_each(Process::kill);
+    for member in &mut members {
+        member.kill();
+    }
     let last = join(&server.url(), LIMIT, 1).await;
     let _all = hold(&last, LIMIT).await;
     assert_eq!(server.held(), LIMIT as i64);

@@ -8,4 +8,5 @@ mod support;
 mod calls;
 mod connecting;
 mod faults;
+mod layers;
 mod sharing;

@@ -4,8 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use redis::{FromRedisValue, InfoDict};
+
+use crate::support::until;
 
 /// The start of the keys of the fleet that the tests call "db".
 pub const PREFIX: &str = "weirgate:v1:{fleet:db}";
@@ -75,6 +78,12 @@ impl Server {
         ]);
     }
 
+    /// Waits until the server is too old for its start to hold up a fleet with this lease.
+    pub async fn outlast(&self, lease: Duration) {
+        let uptime = || self.ask::<InfoDict>(&["INFO"]).get("uptime_in_seconds");
+        until("it is old enough", || uptime() > Some(lease.as_secs())).await;
+    }
+
     pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
@@ -90,6 +99,11 @@ impl Server {
     /// The slots of "db" that are out, by the server's count.
     pub fn held(&self) -> i64 {
         self.ask(&["HGET", &format!("{PREFIX}:meta"), "held"])
+    }
+
+    /// The millisecond from which "db" admits work.
+    pub fn opens(&self) -> u128 {
+        self.ask(&["HGET", &format!("{PREFIX}:meta"), "opens"])
     }
 
     /// The members of "db" that wait for a slot.
