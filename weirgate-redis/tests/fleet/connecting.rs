@@ -37,8 +37,8 @@ async fn a_missing_password_is_not_taken_for_an_old_server() {
 #[tokio::test]
 async fn a_user_needs_only_the_documented_rights_and_can_do_without_pubsub() {
     let server = Server::fresh();
-    let rights = "ACL SETUSER app on >secret ~weirgate:* &weirgate:* +@read +@write +@scripting \
-                  +@connection +subscribe +publish +time +info";
+    let rights = "ACL SETUSER app on >secret ~weirgate:* resetchannels &weirgate:* \
+                  +@read +@write +@scripting +@connection +subscribe +publish +time +info";
     server.ask::<()>(&rights.split(' ').collect::<Vec<_>>());
     let url = format!("redis://app:secret@127.0.0.1:{}", server.port);
     drop(insist(&join_for(SHORT_LEASE, &url, 1, 1).await).await);
