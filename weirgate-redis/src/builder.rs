@@ -7,8 +7,9 @@ use tokio::sync::mpsc;
 use weirgate::{Limiter, LimiterBuilder};
 
 use crate::fleet::Handle;
-use crate::link::{Link, MOST_SLOTS};
+use crate::link::Link;
 use crate::member::Member;
+use crate::script::MOST_SLOTS;
 use crate::shared::Shared;
 use crate::{ConnectError, FleetLimiter};
 
@@ -95,9 +96,10 @@ impl FleetBuilder {
             self.limit,
             self.lease,
             self.outage_share,
-        );
+        )
+        .await?;
         let (changes, receiver) = mpsc::channel(1);
-        tokio::spawn(member.await?.run(receiver));
+        tokio::spawn(member.run(receiver));
         Ok(FleetLimiter(Arc::new(Handle { shared, changes })))
     }
 }

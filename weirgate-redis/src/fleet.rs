@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use weirgate::shutdown::Resource;
 use weirgate::{Admit, CloseError, Drained, Stats, Terms};
 
-use crate::link::MOST_SLOTS;
 use crate::member::LimitChange;
+use crate::script::MOST_SLOTS;
 use crate::shared::{Shared, lock};
 use crate::{Acquire, ConnectError, FleetBuilder, FleetError, FleetPermit, FleetStatus, Revoked};
 
@@ -126,7 +126,8 @@ impl FleetLimiter {
         assert!(limit > 0, "`limit` must be at least 1");
         async move {
             let (done, confirmed) = oneshot::channel();
-            _ = self.0.changes.send((limit.min(MOST_SLOTS), done)).await;
+            let limit = limit.min(MOST_SLOTS);
+            _ = self.0.changes.send(LimitChange { limit, done }).await;
             confirmed.await.map_err(|_| FleetError::Unavailable)
         }
     }

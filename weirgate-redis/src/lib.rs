@@ -14,6 +14,7 @@
 //! Each process is a *member*. It leases slots from the server, and hands them to its own callers
 //! through an ordinary [`weirgate::Limiter`].
 
+mod allowance;
 mod builder;
 mod error;
 mod fleet;
@@ -21,6 +22,7 @@ mod lease;
 mod link;
 mod member;
 mod permit;
+mod script;
 mod shared;
 
 pub use builder::FleetBuilder;

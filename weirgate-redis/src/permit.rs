@@ -51,12 +51,9 @@ impl Future for Acquire {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let shared = &this
-            .presence
-            .as_ref()
-            .expect("`Acquire` polled after it ended")
-            .0
-            .shared;
+        let presence = this.presence.as_ref();
+        let Presence(handle) = presence.expect("`Acquire` polled after it ended");
+        let shared = &handle.shared;
         let is_first_poll = this.lease.is_none();
         let lease = this
             .lease

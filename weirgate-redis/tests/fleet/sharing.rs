@@ -23,7 +23,9 @@ async fn take_fair_turns(limit: usize, callers: &[usize]) {
     for load in &loads {
         load.makes(30).await;
     }
-    let calls: Vec<_> = (loads.iter().zip(before))
+    let calls: Vec<_> = loads
+        .iter()
+        .zip(before)
         .map(|(load, before)| load.calls() - before)
         .collect();
     let (least, most) = (calls.iter().min().unwrap(), calls.iter().max().unwrap());
