@@ -95,20 +95,17 @@ struct Service {
 
 impl Service {
     fn up(name: &'static str, millis: u64) -> Self {
-        let is_up = true;
         Self {
             name,
             millis,
-            is_up,
+            is_up: true,
         }
     }
 
     fn down(name: &'static str, millis: u64) -> Self {
-        let is_up = false;
         Self {
-            name,
-            millis,
-            is_up,
+            is_up: false,
+            ..Self::up(name, millis)
         }
     }
 

@@ -76,7 +76,8 @@ async fn start(port: u16, shutdown: &Shutdown) -> anyhow::Result<SocketAddr> {
         .route("/metrics", get(async move || scraped.render()))
         .with_state(database.clone());
 
-    let listener = (TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await)
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .await
         .with_context(|| format!("cannot listen on port {port}"))?;
     let address = listener.local_addr()?;
     let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));

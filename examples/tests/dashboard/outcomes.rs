@@ -25,7 +25,11 @@ async fn the_slower_replica_answers_when_the_faster_is_down() {
 
 #[tokio::test(start_paused = true)]
 async fn the_page_fails_when_the_last_replica_has() {
-    let all_down = |b: &mut Backends| b.replicas.iter_mut().for_each(|r| r.is_up = false);
+    let all_down = |b: &mut Backends| {
+        for replica in &mut b.replicas {
+            replica.is_up = false;
+        }
+    };
     expect(all_down, "error: no replica answered", 200).await;
 }
 
