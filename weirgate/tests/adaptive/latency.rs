@@ -50,6 +50,14 @@ async fn mild_lasting_overload_does_not_ratchet_the_limit_up() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn probes_cost_a_backend_of_two_slots_little() {
+    let mut world = World::new(9, 2, Load::Clients(200));
+    world.run(60).await;
+    let report = world.run(400).await;
+    check!(world, report, report.goodput > 0.975 * world.peak());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_limit_that_starts_far_off_finds_the_capacity() {
     for (start, capacity) in [(1, 120), (200, 7), (150, 1)] {
         let mut world = World::new(4, capacity, Load::Clients(300));

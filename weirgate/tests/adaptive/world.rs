@@ -24,8 +24,16 @@ pub struct Report {
     pub mean_limit: f64,
     /// Successes a second.
     pub goodput: f64,
+    pub completed: u64,
     pub failed: u64,
     pub refused: u64,
+}
+
+impl Report {
+    /// The share of the calls that got a slot and did not succeed.
+    pub fn failure_share(&self) -> f64 {
+        self.failed as f64 / (self.failed + self.completed) as f64
+    }
 }
 
 struct Call {
@@ -125,7 +133,8 @@ impl World {
             tokio::time::advance(Duration::from_millis(step)).await;
         }
         let after = self.limiter.stats().totals;
-        report.goodput = (after.completed - before.completed) as f64 * 1000.0 / span;
+        report.completed = after.completed - before.completed;
+        report.goodput = report.completed as f64 * 1000.0 / span;
         report.failed = after.failed + after.aborted - before.failed - before.aborted;
         report.refused = after.full - before.full;
         report

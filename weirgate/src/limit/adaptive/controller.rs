@@ -8,10 +8,12 @@
 //!    the knee, so a baseline that is too high comes down and overload cannot ratchet it up.
 //! 3. Latency moves the limit only while the limit is in use.
 //! 4. A window makes one change, however many of its calls failed.
+//! 5. A rise that brings failures is undone as soon as they show.
 
 use std::ops::RangeInclusive;
 
-use super::failures::Failures;
+use super::caution::Caution;
+use super::failures::{Failures, Verdict};
 use super::sampler::Window;
 
 /// The limit aims at the knee times this, plus room for `SPARE_CALLS`.
@@ -25,7 +27,10 @@ const SAME: f64 = 0.88;
 /// A change by more than this factor puts the baseline in doubt.
 const SURPRISE: f64 = 0.7;
 
-const WINDOWS_BETWEEN_PROBES: u32 = 20;
+/// The windows between probes, at least and at most.
+const PROBE_INTERVAL: (f64, f64) = (20.0, 80.0);
+/// The share of throughput that probes may cost. With few slots, one less is a large part of it.
+const PROBE_COST: f64 = 0.01;
 /// The share of the knee at which a trusted baseline is measured again.
 const SHALLOW_PROBE: f64 = 0.85;
 /// The share of the concurrency that each step leaves, in search of an unknown baseline.
@@ -34,9 +39,6 @@ const DEEP_PROBE: f64 = 0.6;
 const FAILURE_CUT: f64 = 0.75;
 /// The cut when nothing at all succeeds.
 const OUTAGE_CUT: f64 = 0.5;
-/// After a cut for failures, the limit grows by a call or by `WARY_GROWTH` for this many windows.
-const WARY_WINDOWS: u32 = 6;
-const WARY_GROWTH: f64 = 0.03;
 /// Windows of aborts at the lowest limit, after which a higher one is tried.
 const WINDOWS_AT_FLOOR: u32 = 10;
 
@@ -57,9 +59,13 @@ pub(super) struct Controller {
     previous: Option<Window>,
     windows_to_probe: u32,
     failures: Failures,
-    /// The limit before the present run of failures.
+    /// The limit of the last window that had neither a probe nor too many failures.
     healthy_limit: f64,
-    wary_windows: u32,
+    /// For how many seconds work held its slot in that window. Zero before there is one.
+    healthy_hold_time: f64,
+    /// Whether that was the previous window, and the limit has risen since.
+    has_risen: bool,
+    caution: Caution,
     windows_at_floor: u32,
 }
 
@@ -75,7 +81,9 @@ impl Controller {
             windows_to_probe: 0,
             failures: Failures::default(),
             healthy_limit: limit as f64,
-            wary_windows: 0,
+            healthy_hold_time: 0.0,
+            has_risen: false,
+            caution: Caution::default(),
             windows_at_floor: 0,
         }
     }
@@ -84,26 +92,50 @@ impl Controller {
         (self.limit.round() as usize).clamp(*self.range.start(), *self.range.end())
     }
 
-    pub(super) fn restart_at(&mut self, limit: usize) {
-        self.limit = self.in_range(limit as f64);
+    pub(super) fn restart_at(&mut self, limit: f64) {
+        self.limit = self.in_range(limit);
         self.healthy_limit = self.limit;
         self.probe = None;
+        self.has_risen = false;
+        self.failures.forget_cuts();
     }
 
-    pub(super) fn observe(&mut self, latest: Window) {
-        let window = &latest;
-        let probe = self.probe.take();
-        let limit = if self.failures.are_excessive(window) {
-            self.after_failures(window)
-        } else if let Some(probe) = probe {
-            self.after_probe(window, probe)
-        } else {
-            self.healthy_limit = self.limit;
-            self.windows_at_floor = 0;
-            self.follow_latency(window)
-        };
+    /// The limit to go back to, if `window` already shows that the last rise brought failures.
+    pub(super) fn failed_rise(&self, window: &Window) -> Option<f64> {
+        let before = self.previous.as_ref().filter(|_| self.has_risen)?;
+        window.fails_more_than(before).then_some(self.healthy_limit)
+    }
+
+    pub(super) fn observe(&mut self, window: Window) {
+        if let Some(limit) = self.failed_rise(&window) {
+            self.caution.after_failed_rise();
+            return self.restart_at(limit);
+        }
+        self.has_risen = false;
+        let limit = self.next_limit(&window);
         self.limit = self.in_range(limit);
-        self.previous = Some(latest);
+        self.previous = Some(window);
+    }
+
+    fn next_limit(&mut self, window: &Window) -> f64 {
+        let (is_at_floor, is_binding) = (self.is_at_floor(), self.is_used(window, BINDING));
+        let verdict = self.failures.judge(window, is_at_floor, is_binding);
+        match (verdict, self.probe.take()) {
+            (Verdict::Excessive, _) => self.after_failures(window),
+            (Verdict::CutInVain(limit), _) => {
+                self.caution = Caution::default();
+                limit
+            }
+            (Verdict::Tolerable, Some(probe)) => self.after_probe(window, probe),
+            (Verdict::Tolerable, None) => {
+                self.healthy_limit = self.limit;
+                self.healthy_hold_time = window.hold_time();
+                self.windows_at_floor = 0;
+                let limit = self.follow_latency(window);
+                self.has_risen = limit.round() > self.limit.round();
+                limit
+            }
+        }
     }
 
     fn follow_latency(&mut self, window: &Window) -> f64 {
@@ -111,7 +143,7 @@ impl Controller {
         let baseline = self.baseline.filter(|known| latency > known * SURPRISE);
         self.is_trusted &= baseline.is_some();
         let baseline = *self.baseline.insert(baseline.unwrap_or(latency));
-        self.wary_windows = self.wary_windows.saturating_sub(1);
+        self.caution.after_healthy_window();
         self.windows_to_probe = self.windows_to_probe.saturating_sub(1);
         if !self.is_used(window, IN_USE) {
             return self.limit;
@@ -129,17 +161,19 @@ impl Controller {
             return self.begin_probe(window, self.limit, concurrency * DEEP_PROBE);
         }
         // A probe delays callers, so it waits until the limit does that anyway.
-        if self.is_used(window, BINDING) && aim * SAME <= self.limit {
-            if !self.is_trusted {
+        if self.is_used(window, BINDING) {
+            let has_arrived = aim * SAME <= self.limit;
+            // Under a baseline that is too high, timeouts can keep the limit from ever arriving.
+            if !self.is_trusted && (has_arrived || self.caution.has_seen_rise_fail()) {
                 return self.begin_probe(window, self.limit, concurrency * DEEP_PROBE);
-            } else if self.windows_to_probe == 0 {
+            } else if has_arrived && self.windows_to_probe == 0 {
                 let level = (knee * SHALLOW_PROBE).min(knee - window.mean_weight());
                 return self.begin_probe(window, self.limit, level);
             }
         }
 
-        if self.wary_windows > 0 {
-            aim.min(self.limit + window.mean_weight().max(self.limit * WARY_GROWTH))
+        if let Some(ceiling) = self.caution.ceiling(self.limit, window) {
+            aim.min(ceiling)
         } else if knee > concurrency * SAME {
             aim.max(self.limit)
         } else {
@@ -163,7 +197,8 @@ impl Controller {
 
     fn after_probe(&mut self, window: &Window, before: Probe) -> f64 {
         let latency = window.latency();
-        let confirmed = (self.baseline)
+        let confirmed = self
+            .baseline
             .filter(|known| self.is_trusted && (SAME..1.0 / SAME).contains(&(latency / known)));
         // If fewer slots did as much work, some of these may still be queueing.
         let kept_throughput = window.throughput() > before.throughput * SAME;
@@ -177,7 +212,9 @@ impl Controller {
         // A change in the resource can pass for lost throughput, so a rise takes a second probe.
         self.is_trusted = self.baseline.is_none_or(|known| baseline * SAME < known);
         self.baseline = Some(baseline);
-        self.windows_to_probe = WINDOWS_BETWEEN_PROBES;
+        let (soonest, latest) = PROBE_INTERVAL;
+        let windows_lost = confirmed.map_or(0.0, |_| before.throughput / window.throughput() - 1.0);
+        self.windows_to_probe = (windows_lost / PROBE_COST).clamp(soonest, latest) as u32;
         self.failures.accept(window);
         let knee = before.throughput.max(window.throughput()) * baseline;
         self.aim(window, knee).min(before.limit)
@@ -187,20 +224,21 @@ impl Controller {
         // Callers that spend their time in the limiter's own queue abort soon after they start. A
         // cut lengthens that wait, and would keep the limit down for good.
         if window.failures_are_aborts() {
-            if (self.baseline).is_some_and(|baseline| window.hold_time() < baseline) {
+            if window.hold_time() < self.healthy_hold_time * SURPRISE {
                 return self.limit.max(self.aim(window, window.concurrency()));
             }
-            // The baseline may be unknown or out of date, so there is a way out that needs none.
+            // That time may be unknown or out of date, so there is a way out that needs none.
             self.windows_at_floor += u32::from(self.is_at_floor());
             if self.windows_at_floor > WINDOWS_AT_FLOOR {
                 self.windows_at_floor = 0;
                 return self.healthy_limit;
             }
         }
-        self.wary_windows = WARY_WINDOWS;
+        self.caution.after_cut();
+        let failures_persist = self.failures.note_cut(window, self.limit);
         if window.failure_share() == 1.0 {
             self.limit * OUTAGE_CUT
-        } else if self.is_used(window, IN_USE) || window.failure_share() > 0.5 {
+        } else if failures_persist || self.is_used(window, IN_USE) || window.failure_share() > 0.5 {
             self.limit * FAILURE_CUT
         } else {
             // Stray failures in light traffic must not wear the limit down to that traffic.

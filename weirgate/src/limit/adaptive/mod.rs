@@ -1,8 +1,10 @@
 //! A limit that follows what the resource behind it can take.
 //!
 //! A `Sampler` cuts the ledger's starts and ends into windows, and a `Controller`, which knows no
-//! clock, turns each window into the next limit.
+//! clock, turns each window into the next limit. It asks `Failures` whether a cut would help, and
+//! `Caution` how fast to grow after one.
 
+mod caution;
 mod controller;
 mod failures;
 mod sampler;
@@ -34,7 +36,7 @@ impl Adaptive {
 
     /// Goes on from the limit in range that is nearest to `limit`.
     pub(super) fn restart_at(&mut self, limit: usize) {
-        self.controller.restart_at(limit);
+        self.controller.restart_at(limit as f64);
         self.sampler.restart();
     }
 
@@ -43,8 +45,10 @@ impl Adaptive {
     }
 
     pub(super) fn end(&mut self, ending: Option<Ending>, weight: usize) {
-        if let Some(window) = self.sampler.end(Instant::now(), ending, weight) {
-            self.controller.observe(window);
+        if let Some(window) = self.sampler.end(Instant::now(), ending, weight)
+            && (window.is_complete() || self.controller.failed_rise(window).is_some())
+        {
+            self.controller.observe(self.sampler.restart());
         }
     }
 }

@@ -20,14 +20,21 @@ const ENOUGH: [(Duration, u64, f64); 3] = [
 ];
 /// The same when most calls fail, which needs a quick answer and no precise one.
 const ENOUGH_WHEN_FAILING: [(Duration, u64, f64); 1] = [(Duration::from_millis(100), 8, 1.0)];
+/// So does a run of this many failures, and of one for each slot, whatever succeeded before it.
+const OUTAGE_CALLS: u64 = 16;
 
-/// Sums over one window. Work is counted by its weight, except in `calls`.
-#[derive(Default)]
+/// A difference in failures is not chance if it rests on this many, and is this many standard errors.
+const TELLING_FAILURES: f64 = 8.0;
+const TELLING_ERRORS: f64 = 3.0;
+
+/// Sums over one window. Work is counted by its weight, except in `calls` and `failed_in_a_row`.
+#[derive(Clone, Default)]
 pub(super) struct Window {
     elapsed: Duration,
     slot_seconds: f64,
     squared_slot_seconds: f64,
     calls: u64,
+    failed_in_a_row: u64,
     ended: f64,
     completed: f64,
     aborted: f64,
@@ -67,8 +74,26 @@ impl Window {
         self.aborted > (self.ended - self.completed) / 2.0
     }
 
-    fn is_complete(&self) -> bool {
-        let is_failing = self.failure_share() > 0.75;
+    /// Whether the share of failures is above that of `other` by more than chance.
+    pub(super) fn fails_more_than(&self, other: &Self) -> bool {
+        self.failed_calls() >= TELLING_FAILURES
+            && self.failure_share() - other.failure_share() > TELLING_ERRORS * self.chance(other)
+    }
+
+    /// The standard error of the difference between the two windows' shares of failures.
+    pub(super) fn chance(&self, other: &Self) -> f64 {
+        let (calls, other_calls) = (self.calls as f64, other.calls as f64);
+        let share = (self.failed_calls() + other.failed_calls()) / (calls + other_calls);
+        (share * (1.0 - share) * (1.0 / calls + 1.0 / other_calls)).sqrt()
+    }
+
+    fn failed_calls(&self) -> f64 {
+        self.failure_share() * self.calls as f64
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        let is_outage = self.failed_in_a_row >= OUTAGE_CALLS.max(self.concurrency() as u64);
+        let is_failing = is_outage || self.failure_share() > 0.75;
         let enough: &[_] = if is_failing {
             &ENOUGH_WHEN_FAILING
         } else {
@@ -102,13 +127,13 @@ impl Sampler {
         self.active += weight;
     }
 
-    /// Returns the window, if this completes it.
+    /// Returns the window so far, if this work counts in it.
     pub(super) fn end(
         &mut self,
         now: Instant,
         ending: Option<Ending>,
         weight: usize,
-    ) -> Option<Window> {
+    ) -> Option<&Window> {
         self.advance(now);
         self.active -= weight;
         let ending = ending?;
@@ -119,12 +144,16 @@ impl Sampler {
         let window = &mut self.window;
         window.calls += 1;
         window.ended += weight as f64;
+        window.failed_in_a_row += 1;
         match ending {
-            Ending::Completed => window.completed += weight as f64,
+            Ending::Completed => {
+                window.completed += weight as f64;
+                window.failed_in_a_row = 0;
+            }
             Ending::Aborted => window.aborted += weight as f64,
             Ending::Failed | Ending::Panicked => {}
         }
-        window.is_complete().then(|| self.restart())
+        Some(window)
     }
 
     fn advance(&mut self, now: Instant) {
