@@ -13,7 +13,7 @@ use std::task::{Context, Poll};
 use futures_core::Stream;
 use pin_project_lite::pin_project;
 
-use super::sink::{Collect, Fold, Mode, Plain, Try, ValueOnly, WithTotal};
+use super::sink::{Collect, Fold, Mode, Plain, Sink, Try, ValueOnly, WithTotal};
 use super::{FanOutFuture, Shape};
 
 /// Calls `f` on each of `items`, with at most `limit` of its futures running at once.
@@ -87,6 +87,11 @@ impl<I: Iterator> Stream for Items<I> {
 /// - A `try_` terminal stops at the first error in time, whatever its place in the input, and drops
 ///   the other items and the consumer's current future.
 /// - A panic drops the other items, and then resumes in the caller.
+///
+/// # Cancel safety
+///
+/// Dropping a terminal's future drops the running items, the results not yet handed on, and the
+/// rest of the input.
 #[must_use = "a fan-out does nothing without a terminal such as `collect`"]
 pub struct FanOut<S, F, Fut> {
     input: S,
@@ -138,7 +143,11 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         self.into_vec()
     }
 
-    /// Gives all the values, or the first error.
+    /// Gives all the values.
+    ///
+    /// # Errors
+    ///
+    /// The first error in time, whatever its place in the input.
     #[inline]
     pub fn try_collect<T, E>(self) -> FanOutFuture<S, F, Fut, T, Collect<T>, Try, Result<Vec<T>, E>>
     where
@@ -167,15 +176,14 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         G: FnMut(T) -> GFut,
         GFut: Future<Output = ()>,
     {
-        FanOutFuture::new(
-            self.input,
-            self.f,
-            self.shape,
-            Fold::new((), ValueOnly(consume)),
-        )
+        self.into_sink(Fold::new((), ValueOnly(consume)))
     }
 
-    /// As [`for_each`](Self::for_each), until an item or `consume` fails.
+    /// As [`for_each`](Self::for_each), until something fails.
+    ///
+    /// # Errors
+    ///
+    /// The first error in time, of an item or of `consume`.
     #[inline]
     pub fn try_for_each<G, GFut, T, E>(
         self,
@@ -186,12 +194,7 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         G: FnMut(T) -> GFut,
         GFut: Future<Output = Result<(), E>>,
     {
-        FanOutFuture::new(
-            self.input,
-            self.f,
-            self.shape,
-            Fold::new((), ValueOnly(consume)),
-        )
+        self.into_sink(Fold::new((), ValueOnly(consume)))
     }
 
     /// Awaits `step` on the total so far and each result, and gives the last total.
@@ -213,15 +216,14 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         G: FnMut(A, T) -> GFut,
         GFut: Future<Output = A>,
     {
-        FanOutFuture::new(
-            self.input,
-            self.f,
-            self.shape,
-            Fold::new(initial, WithTotal(step)),
-        )
+        self.into_sink(Fold::new(initial, WithTotal(step)))
     }
 
-    /// As [`fold`](Self::fold), until an item or `step` fails.
+    /// As [`fold`](Self::fold), until something fails.
+    ///
+    /// # Errors
+    ///
+    /// The first error in time, of an item or of `step`.
     #[inline]
     pub fn try_fold<A, G, GFut, T, E>(
         self,
@@ -233,12 +235,7 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         G: FnMut(A, T) -> GFut,
         GFut: Future<Output = Result<A, E>>,
     {
-        FanOutFuture::new(
-            self.input,
-            self.f,
-            self.shape,
-            Fold::new(initial, WithTotal(step)),
-        )
+        self.into_sink(Fold::new(initial, WithTotal(step)))
     }
 
     #[inline]
@@ -248,6 +245,15 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
     {
         self.shape.window.get_or_insert(usize::MAX);
         let sink = Collect::expecting(self.input.size_hint().0);
+        self.into_sink::<T, E, _, M, O>(sink)
+    }
+
+    #[inline]
+    fn into_sink<T, E, K, M, O>(self, sink: K) -> FanOutFuture<S, F, Fut, T, K, M, O>
+    where
+        K: Sink<T, E>,
+        M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = K::Total, Err = E>,
+    {
         FanOutFuture::new::<E>(self.input, self.f, self.shape, sink)
     }
 }

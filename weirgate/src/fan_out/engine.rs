@@ -168,9 +168,10 @@ where
         self.slots.vacate(slot);
         *self.running -= 1;
         let value = M::split(output)?;
-        match !self.sink.is_busy() && self.window.pass_through(number) {
-            true => self.hand_on(value)?,
-            false => self.window.store(number, value),
+        if !self.sink.is_busy() && self.window.pass_through(number) {
+            self.hand_on(value)?;
+        } else {
+            self.window.store(number, value);
         }
         Ok(true)
     }
@@ -178,10 +179,10 @@ where
     #[inline(always)]
     fn hand_on(&mut self, value: T) -> Result<(), E> {
         self.sink.as_mut().accept(value);
-        match K::IS_ASYNC {
-            true => self.poll_sink(),
-            false => Ok(()),
+        if K::IS_ASYNC {
+            self.poll_sink()?;
         }
+        Ok(())
     }
 
     #[inline(always)]

@@ -101,9 +101,10 @@ impl<R> Window<R> {
 
     #[inline]
     pub(crate) fn store(&mut self, number: usize, result: R) {
-        let index = match self.shape.is_ordered {
-            true => number.wrapping_sub(self.next_out),
-            false => self.results.len(),
+        let index = if self.shape.is_ordered {
+            number.wrapping_sub(self.next_out)
+        } else {
+            self.results.len()
         };
         match self.results.get_mut(index) {
             Some(gap) => *gap = Some(result),

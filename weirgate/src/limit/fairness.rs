@@ -44,7 +44,9 @@ impl Fairness {
     pub(super) fn new(slots: usize, tickets: impl Iterator<Item = Ticket>) -> Self {
         let mut fairness = Self::default();
         fairness.update(None, |share| share.slots = slots);
-        tickets.for_each(|ticket| fairness.enqueue(ticket, Terms::new()));
+        for ticket in tickets {
+            fairness.enqueue(ticket, Terms::new());
+        }
         fairness
     }
 

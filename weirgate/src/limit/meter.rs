@@ -83,7 +83,8 @@ impl Meter {
     }
 
     pub(super) fn dequeue(&mut self, ticket: Ticket) -> Duration {
-        (self.queued_at.remove(&ticket)).map_or(Duration::ZERO, |since| since.elapsed())
+        let since = self.queued_at.remove(&ticket);
+        since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub(super) fn start(&mut self, waited: Duration) {
@@ -129,18 +130,16 @@ impl Reading {
                 gauge.increment(f64::from(after) - f64::from(before));
             }
         }
-        for ((_, total), counter) in ENDINGS
-            .iter()
-            .zip(endings)
-            .chain(REFUSALS.iter().zip(refusals))
-        {
-            if let new @ 1.. = total(&self.after) - total(&self.before) {
+        let (endings, refusals) = (ENDINGS.iter().zip(endings), REFUSALS.iter().zip(refusals));
+        for ((_, total), counter) in endings.chain(refusals) {
+            let new = total(&self.after) - total(&self.before);
+            if new > 0 {
                 counter.increment(new);
             }
         }
-        self.waits
-            .into_iter()
-            .for_each(|waited| wait.record(waited));
+        for waited in self.waits {
+            wait.record(waited);
+        }
     }
 }
 

@@ -70,11 +70,19 @@ impl<'a> Request<'a> {
     }
 
     /// As [`Limiter::run`].
+    ///
+    /// # Errors
+    ///
+    /// [`Rejected`] says why `future` was never polled.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call drops `future` and frees its slots, or its place in the queue, at once.
     pub fn run<F: Future>(self, future: F) -> Run<'a, F> {
         Run::new(Claim::on_terms(&self.limiter.gate, self.terms), future)
     }
 
-    /// As [`Limiter::try_run`].
+    /// As [`run`](Self::run), and counts an `Err` from `future` as a failure.
     pub fn try_run<F: Future<Output = Result<T, E>>, T, E>(self, future: F) -> TryRun<'a, F> {
         TryRun::new(self.run(future))
     }
@@ -95,6 +103,14 @@ impl<'a> Request<'a> {
     }
 
     /// As [`Limiter::acquire`].
+    ///
+    /// # Errors
+    ///
+    /// [`Rejected`] says why there is no permit.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call frees its place in the queue, and passes on slots it was just given.
     pub fn acquire(self) -> Acquire {
         Acquire::new(Claim::on_terms(self.limiter.gate.clone(), self.terms))
     }

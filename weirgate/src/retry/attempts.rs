@@ -48,9 +48,15 @@ impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
 
     /// Awaits `call` until it succeeds or may not be tried again, and gives its last result.
     ///
-    /// It gives up at once when the delays or the budget are used up, when the next delay would
-    /// reach the [context's deadline](context::deadline), and when the work is
+    /// # Errors
+    ///
+    /// The last try's error, as soon as the delays or the budget are used up, the next delay would
+    /// reach the [context's deadline](context::deadline), or the work is
     /// [asked to wind up](context::cancelled). That can end a delay, so the error is kept through it.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call drops the try that is running. A retry that was paid for is not refunded.
     pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, T, E>
     where
         F: FnMut() -> Fut,
@@ -119,7 +125,9 @@ where
                 if let Some(pause) = this.pause {
                     ready!(poll_step(cx));
                     let is_cancelled = ready!(pause.end.as_mut().poll(cx)).is_some();
-                    if let Some(pause) = this.pause.take().filter(|_| is_cancelled) {
+                    if let Some(pause) = this.pause.take()
+                        && is_cancelled
+                    {
                         return Poll::Ready(Err(pause.error));
                     }
                 } else {
@@ -127,19 +135,16 @@ where
                 }
                 this.attempt.set(Some((this.call)()));
             }
-            let result = ready!(
-                this.attempt
-                    .as_mut()
-                    .as_pin_mut()
-                    .expect("set above")
-                    .poll(cx)
-            );
+            let attempt = this.attempt.as_mut().as_pin_mut().expect("set above");
+            let result = ready!(attempt.poll(cx));
             this.attempt.set(None);
             let Err(error) = result else {
                 return Poll::Ready(result);
             };
-            let due = (this.is_transient)(&error).then(|| this.retry.book());
-            let Some(due) = due.flatten() else {
+            if !(this.is_transient)(&error) {
+                return Poll::Ready(Err(error));
+            }
+            let Some(due) = this.retry.book() else {
                 return Poll::Ready(Err(error));
             };
             let end = Box::pin(clock::until(Some(due), context::cancelled()));

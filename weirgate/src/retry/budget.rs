@@ -17,7 +17,9 @@ const PARTS: u64 = 1_000_000 * 9 * 7 * 11 * 13;
 ///
 /// ```
 /// let budget = weirgate::RetryBudget::new(0.1, 0);
-/// (0..10).for_each(|_| budget.count_first_try());
+/// for _ in 0..10 {
+///     budget.count_first_try();
+/// }
 /// assert!(budget.try_spend());
 /// assert!(!budget.try_spend());
 /// ```
@@ -89,11 +91,9 @@ impl RetryBudget {
 
     #[inline]
     fn update(&self, f: impl FnMut(u64) -> Option<u64>) -> bool {
-        (self
-            .0
-            .balance
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, f))
-        .is_ok()
+        let balance = &self.0.balance;
+        let updated = balance.fetch_update(Ordering::Relaxed, Ordering::Relaxed, f);
+        updated.is_ok()
     }
 }
 

@@ -33,6 +33,10 @@ use crate::context::{Owned, is_cancelled, owned};
 /// # Errors
 ///
 /// The error of the last try to end, if none succeeds.
+///
+/// # Cancel safety
+///
+/// Dropping the call drops both tries.
 pub fn hedge<F, Fut, T, E>(
     delay: Duration,
     budget: &RetryBudget,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use super::budget::nonzero_time;
 use super::table::one_line;
 use super::{CloseError, CloseResult, StepOutcome};
 use crate::Panic;
@@ -88,7 +88,7 @@ impl ExitHook {
     /// If `timeout` is zero.
     #[track_caller]
     pub fn timeout(self, timeout: Duration) -> Self {
-        assert!(!timeout.is_zero(), "`timeout` must be more than zero");
+        let timeout = nonzero_time("timeout", timeout);
         if let Some(hook) = hooks().by_id.get_mut(&self.id) {
             hook.timeout = timeout;
         }
@@ -184,9 +184,9 @@ fn on_fresh_thread(
     let (tell, outcome) = mpsc::channel();
     let thread = thread::Builder::new().name("weirgate-exit".into());
     let spawned = thread.spawn(move || {
-        let _ = tell.send(match catch_unwind(AssertUnwindSafe(close)) {
+        let _ = tell.send(match Panic::catch(close) {
             Ok(result) => StepOutcome::of(result),
-            Err(payload) => StepOutcome::Panicked(Panic::new(payload)),
+            Err(panic) => StepOutcome::Panicked(panic),
         });
     });
     match spawned {

@@ -54,6 +54,13 @@ impl Allowance {
     }
 }
 
+/// Panics at the caller's line if a time limit is zero.
+#[track_caller]
+pub(super) fn nonzero_time(name: &str, time: Duration) -> Duration {
+    assert!(!time.is_zero(), "`{name}` must be more than zero");
+    time
+}
+
 fn less_cleanup(time: Duration) -> Duration {
     if time == Duration::MAX {
         return time;

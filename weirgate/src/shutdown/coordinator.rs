@@ -8,7 +8,6 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 use std::{error, fmt, panic};
 
 use tokio_util::sync::CancellationToken;
@@ -16,7 +15,7 @@ use tracing::Instrument;
 
 use super::budget::Budget;
 use super::step::Closer;
-use super::{CloseResult, Report, Resource, Step};
+use super::{CloseResult, Report, Resource, ShutdownBuilder, Step};
 use crate::sync::Mutex;
 
 /// Closes a service's resources one at a time, newest first, within a time limit.
@@ -69,12 +68,18 @@ impl Shutdown {
 
     /// Starts a shutdown with other time limits.
     pub fn builder() -> ShutdownBuilder {
-        ShutdownBuilder {
-            budget: Budget {
-                total: Duration::from_secs(25),
-                step: Duration::from_secs(10),
-            },
-        }
+        ShutdownBuilder::new()
+    }
+
+    pub(super) fn within(budget: Budget) -> Self {
+        let shared = Arc::new(Shared {
+            budget,
+            token: CancellationToken::new(),
+            hurry: CancellationToken::new(),
+            registry: Mutex::new(Registry::default()),
+            progress: tokio::sync::Mutex::new(Report { steps: Vec::new() }),
+        });
+        Self { shared }
     }
 
     /// The token that tells producers to stop. It fires before anything closes.
@@ -148,7 +153,10 @@ impl Shutdown {
         self.shared.registry.lock().closed = true;
         self.shared.token.cancel();
         let walker = tokio::spawn(Arc::clone(&self.shared).walk().in_current_span());
-        if let Err(Ok(payload)) = walker.await.map_err(|error| error.try_into_panic()) {
+        // A walker is cancelled only when its runtime stops, which the report shows.
+        if let Err(error) = walker.await
+            && let Ok(payload) = error.try_into_panic()
+        {
             panic::resume_unwind(payload);
         }
 
@@ -207,58 +215,6 @@ impl fmt::Debug for Shutdown {
             .field("budget", &self.shared.budget)
             .field("started", &started)
             .finish_non_exhaustive()
-    }
-}
-
-/// Sets the time limits of a [`Shutdown`]. `Duration::MAX` means no limit.
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct ShutdownBuilder {
-    budget: Budget,
-}
-
-impl ShutdownBuilder {
-    /// The time for all the steps together: 25 s unless set. Keep it below the time after which
-    /// your supervisor kills the process.
-    ///
-    /// Half of it is reserved for the steps in equal shares, so early steps that hang cannot starve
-    /// the later ones.
-    ///
-    /// # Panics
-    ///
-    /// If `timeout` is zero.
-    #[track_caller]
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        assert!(!timeout.is_zero(), "`timeout` must be more than zero");
-        self.budget.total = timeout;
-        self
-    }
-
-    /// The time after which one step is cut: 10 s unless set.
-    ///
-    /// # Panics
-    ///
-    /// If `step_timeout` is zero.
-    #[track_caller]
-    pub fn step_timeout(mut self, step_timeout: Duration) -> Self {
-        assert!(
-            !step_timeout.is_zero(),
-            "`step_timeout` must be more than zero"
-        );
-        self.budget.step = step_timeout;
-        self
-    }
-
-    /// Makes the shutdown.
-    pub fn build(self) -> Shutdown {
-        let shared = Arc::new(Shared {
-            budget: self.budget,
-            token: CancellationToken::new(),
-            hurry: CancellationToken::new(),
-            registry: Mutex::new(Registry::default()),
-            progress: tokio::sync::Mutex::new(Report { steps: Vec::new() }),
-        });
-        Shutdown { shared }
     }
 }
 

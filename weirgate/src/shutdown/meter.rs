@@ -3,7 +3,6 @@
 use metrics::{counter, histogram};
 
 use super::Step;
-use super::table::phases;
 
 const PHASES: [&str; 4] = ["producer_stop", "drain", "queue_cancel", "close"];
 
@@ -11,7 +10,7 @@ pub(super) fn report(step: &Step) {
     let name = || step.name.clone();
     let outcome = step.outcome.label().replace(' ', "_");
     counter!("weirgate_shutdown_steps_total", "step" => name(), "outcome" => outcome).increment(1);
-    for (phase, time) in PHASES.into_iter().zip(phases(step)) {
+    for (phase, time) in PHASES.into_iter().zip(step.phases()) {
         if let Some(time) = time {
             histogram!("weirgate_shutdown_step_seconds", "step" => name(), "phase" => phase)
                 .record(time);

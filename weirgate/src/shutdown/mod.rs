@@ -5,6 +5,7 @@
 
 mod at_exit;
 mod budget;
+mod builder;
 mod coordinator;
 mod isolate;
 #[cfg(feature = "metrics")]
@@ -15,8 +16,10 @@ mod resource;
 mod signal;
 mod step;
 mod table;
+mod unless;
 
 pub use at_exit::{ExitHook, at_exit, at_exit_shared};
-pub use coordinator::{Shutdown, ShutdownBuilder, ShuttingDown};
+pub use builder::ShutdownBuilder;
+pub use coordinator::{Shutdown, ShuttingDown};
 pub use report::{Report, Step, StepOutcome};
 pub use resource::{Close, CloseError, CloseResult, Resource};

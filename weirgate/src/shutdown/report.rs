@@ -31,6 +31,9 @@ impl Report {
     }
 }
 
+/// The time of producer stop, drain, queue cancel and close, where a step has that phase.
+pub(super) type Phases = [Option<Duration>; 4];
+
 /// The closing of one resource.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -61,6 +64,18 @@ impl Step {
     pub fn is_clean(&self) -> bool {
         matches!(self.outcome, StepOutcome::Closed)
             && self.drained.is_none_or(|drained| drained.is_clean())
+    }
+
+    pub(super) fn phases(&self) -> Phases {
+        match self.drained {
+            _ if self.is_producer => [Some(self.elapsed), None, None, None],
+            Some(drained) => {
+                let (drain, cancel) = (drained.drain_time, drained.cancel_time);
+                let close = self.elapsed.saturating_sub(drain).saturating_sub(cancel);
+                [None, Some(drain), Some(cancel), Some(close)]
+            }
+            None => [None, None, None, Some(self.elapsed)],
+        }
     }
 }
 

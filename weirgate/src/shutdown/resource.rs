@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::step::unless;
+use super::unless::unless;
 use crate::{Drained, Limiter, Pool, TaskGroup};
 
 /// Why a closer failed. `?` converts any error, `String` or `&str` into it.

@@ -8,7 +8,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
-use super::step::unless;
+use super::unless::unless;
 use super::{Report, Shutdown};
 
 impl Shutdown {

@@ -1,7 +1,6 @@
 //! Runs one step within its time, whatever its closer does.
 
 use std::future::poll_fn;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
@@ -13,6 +12,7 @@ use tracing::Instrument;
 
 use super::budget::{Allowance, CLEANUP};
 use super::isolate::on_own_thread;
+use super::unless::unless;
 use super::{CloseError, CloseResult, Resource, Step, StepOutcome};
 use crate::sync::Mutex;
 use crate::{Drained, Panic, clock, context};
@@ -114,20 +114,10 @@ impl Link {
 
 async fn noting_panic(mut closing: Closing, link: Arc<Link>) {
     poll_fn(|cx| {
-        catch_unwind(AssertUnwindSafe(|| closing.as_mut().poll(cx))).unwrap_or_else(|payload| {
-            link.note(StepOutcome::Panicked(Panic::new(payload)));
+        Panic::catch(|| closing.as_mut().poll(cx)).unwrap_or_else(|panic| {
+            link.note(StepOutcome::Panicked(panic));
             Poll::Ready(())
         })
     })
     .await;
-}
-
-/// The output of `future`, unless `stop` comes first. `future` is polled at least once.
-pub(super) async fn unless<F: Future>(stop: impl Future, future: F) -> Option<F::Output> {
-    let (mut stop, mut future) = (pin!(stop), pin!(future));
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending => stop.as_mut().poll(cx).map(|_| None),
-    })
-    .await
 }

@@ -3,12 +3,10 @@
 use std::time::Duration;
 use std::{array, fmt};
 
+use super::report::Phases;
 use super::{Report, Step};
 
 type Row = [String; 7];
-
-/// The time of producer stop, drain, queue cancel and close, where a step has that phase.
-pub(super) type Phases = [Option<Duration>; 4];
 
 const HEADINGS: [&str; 7] = [
     "step",
@@ -27,12 +25,12 @@ impl fmt::Display for Report {
             row(
                 &step.name,
                 step.outcome.label(),
-                phases(step),
+                step.phases(),
                 &detail(step),
             )
         }));
         let totals = array::from_fn(|phase| {
-            let times = self.steps.iter().filter_map(|step| phases(step)[phase]);
+            let times = self.steps.iter().filter_map(|step| step.phases()[phase]);
             times.reduce(Duration::saturating_add)
         });
         let verdict = if self.is_clean() {
@@ -64,18 +62,6 @@ fn row(name: &str, outcome: &str, phases: Phases, detail: &str) -> Row {
     let [stop, drain, cancel, close] = phases.map(|time| time.map_or_else(|| "-".into(), seconds));
     let (name, detail) = (one_line(name), one_line(detail));
     [name, outcome.into(), stop, drain, cancel, close, detail]
-}
-
-pub(super) fn phases(step: &Step) -> Phases {
-    match step.drained {
-        _ if step.is_producer => [Some(step.elapsed), None, None, None],
-        Some(drained) => {
-            let (drain, cancel) = (drained.drain_time, drained.cancel_time);
-            let close = step.elapsed.saturating_sub(drain).saturating_sub(cancel);
-            [None, Some(drain), Some(cancel), Some(close)]
-        }
-        None => [None, None, None, Some(step.elapsed)],
-    }
 }
 
 fn detail(step: &Step) -> String {

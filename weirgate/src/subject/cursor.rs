@@ -32,15 +32,13 @@ impl Cursor {
 
     /// Waits for the next step, if the reader is still at `position`.
     pub(super) fn await_step_from(&self, position: u64) -> bool {
-        let word = position * STEP;
-        (self.word.load(Ordering::Relaxed) == word)
-            && (self.word.compare_exchange(
-                word,
-                word | AWAITED,
-                Ordering::AcqRel,
-                Ordering::Acquire,
-            ))
-            .is_ok()
+        let (plain, awaited) = (position * STEP, (position * STEP) | AWAITED);
+        let word = &self.word;
+        // Reading first leaves the cache line of a reader that is ahead unclaimed.
+        word.load(Ordering::Relaxed) == plain
+            && word
+                .compare_exchange(plain, awaited, Ordering::AcqRel, Ordering::Acquire)
+                .is_ok()
     }
 
     /// True if a producer was waiting.

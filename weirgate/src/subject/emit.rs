@@ -1,8 +1,8 @@
 //! A producer's wait for room.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
 
 use super::Closed;
 use super::hub::Hub;
@@ -59,7 +59,7 @@ impl<T, E> Future for Emit<'_, T, E> {
             }
             Some(ticket) => {
                 if let Some(waker) = state.queue.get_mut(ticket) {
-                    let _stale = std::mem::replace(waker, cx.waker().clone());
+                    let _stale = mem::replace(waker, cx.waker().clone());
                     drop(state);
                     refund_step();
                     return Poll::Pending;

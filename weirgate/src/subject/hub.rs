@@ -12,33 +12,11 @@ use std::task::Waker;
 use slab::Slab;
 use tokio::sync::Notify;
 
-use super::RecvError;
 use super::cursor::{Cursor, Cursors};
 use super::log::{Log, Spent};
+use super::{RecvError, SubjectStats};
 use crate::limit::Queue;
 use crate::sync::{AtomicU64, AtomicUsize, Gap, Mutex, MutexGuard, Ordering, wake};
-
-/// A subject at one instant.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SubjectStats {
-    /// The live subscriptions.
-    pub subscribers: usize,
-    /// How many values the slowest reader is behind.
-    pub buffered: usize,
-    /// The most that it may be behind.
-    pub capacity: usize,
-    /// The calls to `emit` that are waiting for room.
-    pub waiting: usize,
-    /// All values emitted.
-    pub emitted: u64,
-    /// Those of them that were emitted with no subscriber.
-    pub unheard: u64,
-    /// The values that readers of a lossy subject have missed, summed over the readers.
-    pub lagged: u64,
-    /// Whether the subject has had its terminal.
-    pub closed: bool,
-}
 
 /// A completion is `Ok`.
 pub(super) type Terminal<E> = Result<(), RecvError<E>>;
@@ -141,7 +119,9 @@ impl<T, E> Hub<T, E> {
         }
         let mut wakers = mem::take(&mut state.to_wake);
         drop(state);
-        wakers.drain(..).map(Some).for_each(wake);
+        for waker in wakers.drain(..) {
+            wake(Some(waker));
+        }
         // The list goes back, so that a warm subject allocates nothing.
         let _smaller = mem::replace(&mut self.state.lock_busy().to_wake, wakers);
     }
@@ -154,32 +134,12 @@ impl<T, E> Hub<T, E> {
         }
         state.terminal = Some(terminal);
         state.rouse_readers();
-        while let Some((_, producer)) = state.queue.pop() {
-            state.promised += 1;
-            state.to_wake.push(producer);
+        while !state.queue.is_empty() {
+            state.promise_next();
         }
         self.unlock(state);
         self.changed.notify_waiters();
         true
-    }
-
-    pub(super) fn stats(&self) -> SubjectStats {
-        let state = self.state.lock();
-        let floor = self.floor.load(Ordering::Relaxed);
-        let positions = || state.cursors.iter().map(Cursor::position);
-        let slowest = positions().min().unwrap_or(state.log.tail()).max(floor);
-        let not_yet_told: u64 = positions()
-            .map(|position| floor.saturating_sub(position))
-            .sum();
-        SubjectStats {
-            subscribers: state.cursors.len(),
-            buffered: (state.log.tail() - slowest) as usize,
-            capacity: state.capacity as usize,
-            waiting: state.queue.len(),
-            lagged: state.stats.lagged + not_yet_told,
-            closed: state.terminal.is_some(),
-            ..state.stats
-        }
     }
 }
 
@@ -209,15 +169,13 @@ impl<T, E> State<T, E> {
     pub(super) fn serve_producers(&mut self) {
         while !self.queue.is_empty() {
             if self.has_room() {
-                self.promised += 1;
-                self.to_wake
-                    .extend(self.queue.pop().map(|(_, producer)| producer));
+                self.promise_next();
                 continue;
             }
             if self.blockers == 0 {
-                self.blockers = (self.cursors.iter())
-                    .filter(|cursor| cursor.await_step_from(self.slowest))
-                    .count();
+                for cursor in self.cursors.iter() {
+                    self.blockers += usize::from(cursor.await_step_from(self.slowest));
+                }
             }
             // With no reader behind, it is promises that fill the capacity.
             if self.blockers > 0 || self.slowest == self.log.tail() {
@@ -230,6 +188,15 @@ impl<T, E> State<T, E> {
     pub(super) fn unblock(&mut self, cursor: &Cursor) {
         self.blockers -= usize::from(cursor.stop_awaiting());
         self.serve_producers();
+    }
+
+    /// Takes the first producer from the queue, and keeps a place for it.
+    #[inline]
+    fn promise_next(&mut self) {
+        if let Some((_, producer)) = self.queue.pop() {
+            self.promised += 1;
+            self.to_wake.push(producer);
+        }
     }
 
     fn rouse_readers(&mut self) {

@@ -15,12 +15,18 @@ struct Entry<T> {
 }
 
 /// Values to drop. The usual one needs no allocation.
-pub(super) struct Spent<T>(Option<T>, Vec<T>);
+pub(super) struct Spent<T> {
+    first: Option<T>,
+    rest: Vec<T>,
+}
 
 impl<T> Default for Spent<T> {
     #[inline]
     fn default() -> Self {
-        Self(None, Vec::new())
+        Self {
+            first: None,
+            rest: Vec::new(),
+        }
     }
 }
 
@@ -70,7 +76,9 @@ impl<T> Log<T> {
         self.tail += 1;
         if self.most_kept > 0 {
             self.kept = self.most_kept.min(self.kept + 1);
-            self.births.extend(self.max_age.map(|_| Instant::now()));
+            if self.max_age.is_some() {
+                self.births.push_back(Instant::now());
+            }
         }
         if self.most_kept > 0 || readers == 0 {
             self.trim(spent);
@@ -88,21 +96,19 @@ impl<T> Log<T> {
         if let Some(max_age) = self.max_age {
             self.births.drain(..self.births.len() - self.kept);
             let now = Instant::now();
-            while self
-                .births
-                .pop_front_if(|birth| now - *birth >= max_age)
-                .is_some()
-            {}
+            let is_too_old = |birth: &mut Instant| now - *birth >= max_age;
+            while self.births.pop_front_if(is_too_old).is_some() {}
             self.kept = self.births.len();
         }
-        while self.entries.len() > self.kept
-            && let is_lost = self.head() < self.floor
-            && let Some(entry) =
-                (self.entries).pop_front_if(|entry| is_lost || entry.readers_left == 0)
-        {
-            match spent.0 {
-                None => spent.0 = Some(entry.value),
-                Some(_) => spent.1.push(entry.value),
+        while self.entries.len() > self.kept {
+            let is_lost = self.head() < self.floor;
+            let is_spent = |entry: &mut Entry<T>| is_lost || entry.readers_left == 0;
+            let Some(entry) = self.entries.pop_front_if(is_spent) else {
+                break;
+            };
+            match spent.first {
+                None => spent.first = Some(entry.value),
+                Some(_) => spent.rest.push(entry.value),
             }
         }
     }
@@ -110,13 +116,16 @@ impl<T> Log<T> {
     /// Gives up the claim of a reader that has copied all values below `next`.
     pub(super) fn leave(&mut self, next: u64, spent: &mut Spent<T>) {
         let first = next.saturating_sub(self.head()) as usize;
-        (self.entries.range_mut(first..)).for_each(|entry| entry.readers_left -= 1);
+        for entry in self.entries.range_mut(first..) {
+            entry.readers_left -= 1;
+        }
         self.trim(spent);
     }
 
     /// The history, oldest first. Call `trim` before.
     pub(super) fn history(&self) -> impl DoubleEndedIterator<Item = &T> {
-        (self.entries.range(self.entries.len() - self.kept..)).map(|entry| &entry.value)
+        let first = self.entries.len() - self.kept;
+        self.entries.range(first..).map(|entry| &entry.value)
     }
 }
 

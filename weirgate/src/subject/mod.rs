@@ -10,13 +10,16 @@ mod error;
 mod hub;
 mod log;
 mod producer;
+mod reader;
 mod share;
+mod stats;
 mod subscription;
 
 pub use builder::SubjectBuilder;
 pub use emit::Emit;
 pub use error::{Closed, RecvError, TryEmitError};
-pub use hub::SubjectStats;
-pub use producer::{Reader, Subject};
+pub use producer::Subject;
+pub use reader::Reader;
 pub(crate) use share::share;
+pub use stats::SubjectStats;
 pub use subscription::Subscription;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::hub::{Hub, State};
 use super::log::Spent;
-use super::{Emit, RecvError, SubjectBuilder, SubjectStats, Subscription, TryEmitError};
+use super::{Emit, Reader, RecvError, SubjectBuilder, SubjectStats, Subscription, TryEmitError};
 use crate::sync::Ordering;
 
 /// Sends each value to every reader, and ends with a completion or a failure that they all see.
@@ -144,6 +144,10 @@ impl<T, E> Subject<T, E> {
     }
 
     /// Waits until there are `count` subscriptions. False if the terminal came first.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call changes nothing.
     pub async fn wait_for_subscribers(&self, count: usize) -> bool {
         self.wait_for(|state| state.cursors.len() >= count).await
     }
@@ -207,27 +211,5 @@ impl<T, E> Drop for Subject<T, E> {
 impl<T, E> fmt::Debug for Subject<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Subject").field(&self.stats()).finish()
-    }
-}
-
-/// Subscribes to a [`Subject`], and can do nothing else. It comes from [`Subject::reader`].
-pub struct Reader<T, E = Infallible>(Arc<Hub<T, E>>);
-
-impl<T: Clone, E> Reader<T, E> {
-    /// As [`Subject::subscribe`].
-    pub fn subscribe(&self) -> Subscription<T, E> {
-        Subscription::new(&self.0)
-    }
-}
-
-impl<T, E> Clone for Reader<T, E> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T, E> fmt::Debug for Reader<T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Reader").field(&self.0.stats()).finish()
     }
 }

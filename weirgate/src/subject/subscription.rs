@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::{fmt, mem};
 
 use futures_core::{FusedStream, Stream};
@@ -155,7 +155,7 @@ impl<T, E> Subscription<T, E> {
         }
         let mut spent = Spent::default();
         let mut state = self.hub.state.lock();
-        let _waker = state.stop_sleeping(mem::take(&mut self.sleep));
+        let _waker = state.stop_sleeping(self.sleep.take());
         let floor = self.hub.floor.load(Ordering::Relaxed);
         state.stats.lagged += floor.saturating_sub(self.position());
         state.cursors.remove(&self.cursor);
@@ -166,7 +166,7 @@ impl<T, E> Subscription<T, E> {
 }
 
 impl<T, E> State<T, E> {
-    fn stop_sleeping(&mut self, sleep: Option<(u64, usize)>) -> Option<std::task::Waker> {
+    fn stop_sleeping(&mut self, sleep: Option<(u64, usize)>) -> Option<Waker> {
         let (_, key) = sleep.filter(|(alarms, _)| *alarms == self.alarms)?;
         self.sleepers.try_remove(key)
     }

@@ -1,7 +1,7 @@
 //! Waiting for several tasks at once.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
@@ -28,6 +28,10 @@ use crate::error::TaskError;
 /// # Panics
 ///
 /// If there are no tasks.
+///
+/// # Cancel safety
+///
+/// Dropping the call cancels all the tasks. In a `select!` loop, keep the future and poll it again.
 #[track_caller]
 pub fn any<T>(tasks: impl IntoIterator<Item = Task<T>>) -> Any<T> {
     let tasks = Vec::from_iter(tasks);
@@ -70,9 +74,17 @@ impl<T> Future for Any<T> {
 /// # }
 /// ```
 ///
+/// # Errors
+///
+/// The [`TaskError`] of the first task to end, if it gave no value.
+///
 /// # Panics
 ///
 /// If there are no tasks.
+///
+/// # Cancel safety
+///
+/// Dropping the call cancels all the tasks.
 #[track_caller]
 pub fn race<T: Send + 'static>(tasks: impl IntoIterator<Item = Task<T>>) -> Race<T> {
     let any = any(tasks);
@@ -111,6 +123,10 @@ impl<T> fmt::Debug for Race<T> {
 ///
 /// The first [`TaskError`], as soon as the other task is cancelled and gone. An `Err` that a
 /// task returns is a value like any other: to stop at one, use a [`scope`](crate::scope()).
+///
+/// # Cancel safety
+///
+/// Dropping the call cancels both tasks, and drops a value that is already there.
 pub async fn zip<A, B>(a: Task<A>, b: Task<B>) -> Result<(A, B), TaskError> {
     owned(try_join(a, b)).await
 }
@@ -120,7 +136,7 @@ pub(super) async fn try_join<A, B>(
     a: impl Future<Output = Result<A, TaskError>>,
     b: impl Future<Output = Result<B, TaskError>>,
 ) -> Result<(A, B), TaskError> {
-    let (mut a, mut b) = (std::pin::pin!(a), std::pin::pin!(b));
+    let (mut a, mut b) = (pin!(a), pin!(b));
     let (mut first, mut second) = (None, None);
     poll_fn(|cx| {
         if first.is_none()
@@ -133,10 +149,10 @@ pub(super) async fn try_join<A, B>(
         {
             second = Some(value);
         }
-        match first.is_some() && second.is_some() {
-            true => Poll::Ready(Ok(first.take().zip(second.take()).expect("both are there"))),
-            false => Poll::Pending,
+        if first.is_none() || second.is_none() {
+            return Poll::Pending;
         }
+        Poll::Ready(Ok(first.take().zip(second.take()).expect("both are there")))
     })
     .await
 }

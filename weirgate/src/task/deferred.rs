@@ -90,7 +90,9 @@ impl<T> Unread<T> {
 
 impl<T> Drop for Unread<T> {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(discard);
+        if let Some(outcome) = self.0.take() {
+            discard(outcome);
+        }
     }
 }
 
@@ -130,6 +132,10 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     ///
     /// [`TaskError::Panicked`] if the work panicked. After a [`close`](Self::close),
     /// [`TaskError::Aborted`], or [`Rejected::Closed`] if the work had not started.
+    ///
+    /// # Panics
+    ///
+    /// If lazy work was made outside a Tokio runtime, and this is outside one too.
     ///
     /// # Cancel safety
     ///
@@ -203,9 +209,10 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
         if let State::Running(task) = &*state {
             let job = task.job();
             drop(state);
-            return job
-                .into_iter()
-                .for_each(|job| _ = job.abort(Hold::current()));
+            if let Some(job) = job {
+                job.abort(Hold::current());
+            }
+            return;
         }
         let unstarted = mem::replace(&mut *state, State::Over);
         drop(state);

@@ -85,11 +85,14 @@ impl Model {
             }
         }
         let all = || self.running.iter().chain(&self.waiting);
-        (self.last_turn).retain(|key, _| all().any(|work| work.key == *key));
+        self.last_turn
+            .retain(|key, _| all().any(|work| work.key == *key));
         // With only plain work left, and none of it waiting, past turns are forgotten.
         let is_plain = |work: &Work| (work.weight, work.priority, work.key) == (1, Normal, None);
         if self.waiting.is_empty() && all().all(is_plain) {
-            (self.last_turn.values_mut()).for_each(|turn| *turn = self.turns);
+            for turn in self.last_turn.values_mut() {
+                *turn = self.turns;
+            }
         }
     }
 }
@@ -208,9 +211,10 @@ async fn play(seed: u64) {
                 return true;
             }
             call.poll_if_woken();
-            let expected = match model.evicted.contains(id) {
-                true => Poll::Ready(Err(Rejected::Full.into())),
-                false => Poll::Pending,
+            let expected = if model.evicted.contains(id) {
+                Poll::Ready(Err(Rejected::Full.into()))
+            } else {
+                Poll::Pending
             };
             let is_running = model.running.iter().any(|work| work.id == *id);
             assert_eq!(

@@ -39,7 +39,9 @@ fn a_budget_earns_its_ratio_exactly() {
 #[test]
 fn a_healthy_spell_saves_only_the_reserve_and_threads_spend_it_once() {
     let budget = RetryBudget::new(0.5, 1_000);
-    (0..10_000).for_each(|_| budget.count_first_try());
+    for _ in 0..10_000 {
+        budget.count_first_try();
+    }
     let spend = || (0..1_000).filter(|_| budget.clone().try_spend()).count();
     let spent = thread::scope(|s| [s.spawn(spend), s.spawn(spend)].map(|t| t.join().unwrap()));
     assert_eq!((spent[0] + spent[1], budget.denied()), (1_000, 1_000));

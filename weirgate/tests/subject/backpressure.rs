@@ -61,7 +61,9 @@ fn a_value_counts_against_the_capacity_until_next_returns_it_and_history_does_no
     on_both_runtimes!(async {
         let subject = Subject::<u32>::behavior(0, 3);
         let mut reader = subject.subscribe();
-        (1..=3).for_each(|value| subject.try_emit(value).unwrap());
+        for value in 1..=3 {
+            subject.try_emit(value).unwrap();
+        }
         assert_eq!(reader.next().await, Some(Ok(0)));
         for value in 4..10 {
             assert_eq!(subject.try_emit(value), Err(TryEmitError::Full(value)));

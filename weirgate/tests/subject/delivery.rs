@@ -177,7 +177,9 @@ fn the_largest_bounds_work() {
         };
         for subject in [huge().build(), huge().lossy().build()] {
             let early = subject.subscribe();
-            (0..1000).for_each(|_| subject.try_emit(()).unwrap());
+            for _ in 0..1000 {
+                subject.try_emit(()).unwrap();
+            }
             subject.complete();
             assert_eq!(subject.stats().capacity, usize::MAX);
             assert_eq!(all(early).await, [const { Ok(()) }; 1000]);

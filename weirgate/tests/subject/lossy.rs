@@ -28,7 +28,9 @@ fn a_reader_that_is_always_behind_still_gets_values() {
         let mut reader = subject.subscribe();
         let mut seen = Vec::new();
         for round in 0..4 {
-            (0..10).for_each(|n| subject.try_emit(round * 10 + n).unwrap());
+            for n in 0..10 {
+                subject.try_emit(round * 10 + n).unwrap();
+            }
             seen.extend(reader.next().await);
         }
         assert_eq!(seen, [Err(Lagged(8)), Ok(8), Err(Lagged(19)), Ok(28)]);

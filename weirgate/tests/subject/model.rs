@@ -59,7 +59,8 @@ impl Model {
         self.history.extend(value.zip(Some(Instant::now())));
         let excess = self.history.len().saturating_sub(self.replay);
         self.history.drain(..excess);
-        (self.history).retain(|(_, at)| self.max_age.is_none_or(|age| at.elapsed() < ms(age)));
+        self.history
+            .retain(|(_, at)| self.max_age.is_none_or(|age| at.elapsed() < ms(age)));
     }
 
     fn emit(&mut self, value: usize) -> Poll<Result<(), Closed<usize>>> {
@@ -117,7 +118,9 @@ impl Model {
 
     fn may_hold(&self, value: usize) -> bool {
         let history = self.history.iter().map(|(value, _)| value);
-        let inboxes = (self.inboxes.iter())
+        let inboxes = self
+            .inboxes
+            .iter()
             .flat_map(|inbox| inbox.safe.iter().chain(&inbox.live).chain(&inbox.missed));
         history
             .chain(inboxes)
@@ -233,9 +236,10 @@ async fn check(seed: u64) {
                 assert_eq!(subject.latest().map(|value| *value), latest, "{at}");
             }
             59 if step > 100 => {
-                let (is_first, terminal) = match rng.bool() {
-                    true => (subject.complete(), None),
-                    false => (subject.fail(()), Some(Err(RecvError::Failed(())))),
+                let (is_first, terminal) = if rng.bool() {
+                    (subject.complete(), None)
+                } else {
+                    (subject.fail(()), Some(Err(RecvError::Failed(()))))
                 };
                 assert_eq!(is_first, model.terminal.is_none(), "{at}");
                 model.terminal.get_or_insert(terminal);

@@ -23,7 +23,9 @@ async fn loops_over_ready_calls_yield() {
     let mut reader = subject.subscribe();
     for emits in [1, 3] {
         assert_yields(async || {
-            (0..emits).for_each(|_| subject.try_emit(0).unwrap());
+            for _ in 0..emits {
+                subject.try_emit(0).unwrap();
+            }
             assert!(reader.next().await.is_some());
         })
         .await;
@@ -62,7 +64,9 @@ fn a_next_that_is_dropped_loses_nothing() {
         let subject = Subject::<u32>::publish(5000);
         let mut reader = subject.subscribe();
         drop(waiting(reader.next()));
-        (0..5000).for_each(|value| subject.try_emit(value).unwrap());
+        for value in 0..5000 {
+            subject.try_emit(value).unwrap();
+        }
         let (mut seen, mut dropped) = (Vec::new(), 0);
         while seen.len() < 5000 {
             // Once the budget is spent, `next` is pending though it has values.

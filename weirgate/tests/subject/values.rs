@@ -33,7 +33,9 @@ fn a_value_is_dropped_outside_the_lock_once_no_reader_needs_it() {
 
         let (mut first, mut second) = (subject.subscribe(), subject.subscribe());
         let idle = subject.subscribe();
-        (0..3).for_each(|_| subject.try_emit(value()).unwrap());
+        for _ in 0..3 {
+            subject.try_emit(value()).unwrap();
+        }
         drop((subject.try_emit(value()), waiting(subject.emit(value()))));
         drop((first.next().await, second.next().await));
         assert_eq!(alive.now(), 3, "refused and cancelled");
@@ -55,7 +57,9 @@ fn a_value_is_dropped_outside_the_lock_when_it_leaves_the_history() {
         let subject = Subject::<_>::builder(1).replay(2).max_age(ms(10)).build();
         let alive = Gauge::default();
         for call in 0..3 {
-            (0..5).for_each(|_| subject.try_emit(nosy(&subject, &alive)).unwrap());
+            for _ in 0..5 {
+                subject.try_emit(nosy(&subject, &alive)).unwrap();
+            }
             assert_eq!(alive.now(), 2);
             advance(ms(10)).await;
             match call {
@@ -72,7 +76,11 @@ fn a_value_is_dropped_outside_the_lock_when_it_leaves_the_history() {
 fn a_value_is_dropped_outside_the_lock_when_a_reader_loses_it() {
     on_both_runtimes!(async {
         let (subject, alive) = (Subject::<_>::builder(3).lossy().build(), Gauge::default());
-        let emit = |n| (0..n).for_each(|_| subject.try_emit(nosy(&subject, &alive)).unwrap());
+        let emit = |n| {
+            for _ in 0..n {
+                subject.try_emit(nosy(&subject, &alive)).unwrap();
+            }
+        };
         let mut reader = subject.subscribe();
         emit(3);
         assert!(reader.next().await.unwrap().is_ok());

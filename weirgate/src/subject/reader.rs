@@ -1,0 +1,31 @@
+//! A handle that is no producer.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+
+use super::Subscription;
+use super::hub::Hub;
+
+/// Subscribes to a [`Subject`](crate::Subject), and can do nothing else. It comes from
+/// [`Subject::reader`](crate::Subject::reader).
+pub struct Reader<T, E = Infallible>(pub(super) Arc<Hub<T, E>>);
+
+impl<T: Clone, E> Reader<T, E> {
+    /// As [`Subject::subscribe`](crate::Subject::subscribe).
+    pub fn subscribe(&self) -> Subscription<T, E> {
+        Subscription::new(&self.0)
+    }
+}
+
+impl<T, E> Clone for Reader<T, E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T, E> fmt::Debug for Reader<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reader").field(&self.0.stats()).finish()
+    }
+}
