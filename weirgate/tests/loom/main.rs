@@ -11,6 +11,8 @@ mod lanes;
 mod limiter;
 mod lobby;
 mod owner;
+mod quiet;
+mod read_ahead;
 mod slots;
 mod subject;
 mod workers;
