@@ -84,10 +84,8 @@ where
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let held = self.run.items.len();
-        let (least, _) = self.input.hint_plus(held);
-        let (_, most) = self.input.hint_plus(held.min(1));
-        (least.div_ceil(self.run.max_len), most)
+        self.input
+            .hint_batches(self.run.items.len(), self.run.max_len)
     }
 }
 

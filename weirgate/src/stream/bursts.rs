@@ -8,14 +8,18 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::timed::{Timed, Watch};
-use crate::{budget, clock};
+use super::feed::Feed;
+use super::timer::Timer;
+use super::watch::Watch;
+use crate::clock;
 
 pin_project! {
     #[derive(Debug)]
     pub(super) struct Bursts<S> {
         #[pin]
-        timed: Timed<S>,
+        input: Feed<S>,
+        timer: Timer,
+        watch: Watch,
         quiet: Duration,
         max_wait: Duration,
         open: Option<Burst>,
@@ -33,7 +37,9 @@ struct Burst {
 impl<S> Bursts<S> {
     pub(super) fn new(input: S, quiet: Duration) -> Self {
         Self {
-            timed: Timed::new(input),
+            input: Feed::new(input),
+            timer: Timer::default(),
+            watch: Watch::new(),
             quiet,
             max_wait: Duration::MAX,
             open: None,
@@ -44,12 +50,12 @@ impl<S> Bursts<S> {
         self.max_wait = max_wait;
     }
 
-    pub(super) fn input(&self) -> Option<&S> {
-        self.timed.input()
+    pub(super) fn input(&self) -> &Feed<S> {
+        &self.input
     }
 
     pub(super) fn is_terminated(&self) -> bool {
-        self.input().is_none() && self.open.is_none()
+        self.input.has_ended() && self.open.is_none()
     }
 }
 
@@ -63,7 +69,11 @@ impl<S: Stream> Bursts<S> {
         keep: impl FnMut(S::Item) -> bool,
     ) -> Poll<()> {
         ready!(self.as_mut().poll_end(cx, keep));
-        *self.project().open = None;
+        let this = self.project();
+        *this.open = None;
+        if this.input.has_ended() {
+            this.timer.clear();
+        }
         Poll::Ready(())
     }
 
@@ -74,31 +84,43 @@ impl<S: Stream> Bursts<S> {
         mut keep: impl FnMut(S::Item) -> bool,
     ) -> Poll<()> {
         let mut this = self.project();
-        if clock::has_passed(this.open.and_then(|burst| burst.due)) {
-            return Poll::Ready(());
-        }
-        let mut watch = Watch::default();
-        let mut has_grown = false;
-        while let Poll::Ready(item) = this.timed.as_mut().poll_item(cx) {
-            if !item.is_some_and(&mut keep) || this.quiet.is_zero() {
-                return Poll::Ready(());
+        let mut has_grown = this.open.is_none();
+        let burst = match this.open {
+            Some(burst) => burst,
+            None => {
+                let Poll::Ready(first) = this.input.as_mut().poll_next(cx) else {
+                    this.timer.clear();
+                    return Poll::Pending;
+                };
+                if !first.is_some_and(&mut keep) || this.quiet.is_zero() {
+                    return Poll::Ready(());
+                }
+                let cutoff = clock::after(*this.max_wait);
+                this.open.insert(Burst {
+                    cutoff,
+                    due: cutoff,
+                })
             }
-            has_grown = true;
-            let burst = this.open.get_or_insert_with(|| Burst {
-                cutoff: clock::after(*this.max_wait),
-                due: None,
-            });
-            if watch.has_passed(burst.cutoff) {
-                return Poll::Ready(());
-            }
-            if budget::poll_step(cx).is_pending() {
-                break;
-            }
-        }
+        };
         // There is no quiet between ready items, so only the last of them needs the time.
-        if has_grown && let Some(burst) = this.open {
+        let mut deadline = burst.due;
+        loop {
+            if this.watch.has_passed(deadline) {
+                return Poll::Ready(());
+            }
+            let fill = |item| {
+                has_grown = true;
+                keep(item)
+            };
+            match this.watch.poll_run(this.input.as_mut(), 0, cx, fill) {
+                Poll::Ready(true) => deadline = burst.cutoff,
+                Poll::Ready(false) => return Poll::Ready(()),
+                Poll::Pending => break,
+            }
+        }
+        if has_grown {
             burst.due = clock::earliest(clock::after(*this.quiet), burst.cutoff);
         }
-        (this.timed).poll_until(this.open.and_then(|burst| burst.due), cx)
+        this.timer.poll_until(burst.due, cx)
     }
 }

@@ -7,9 +7,9 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
-use super::feed::poll_fused;
-use super::hint_plus;
+use super::feed::Feed;
 use super::quiet::Quiet;
+use super::turn::poll_budget;
 use crate::budget::poll_step;
 
 pin_project! {
@@ -18,9 +18,9 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct CombineLatest<L, R, T, U> {
         #[pin]
-        left: Option<Quiet<L>>,
+        left: Feed<Quiet<L>>,
         #[pin]
-        right: Option<Quiet<R>>,
+        right: Feed<Quiet<R>>,
         latest: (Option<T>, Option<U>),
         is_left_next: bool,
     }
@@ -29,8 +29,8 @@ pin_project! {
 impl<L, R, T, U> CombineLatest<L, R, T, U> {
     pub(super) fn new(left: L, right: R) -> Self {
         Self {
-            left: Some(Quiet::new(left)),
-            right: Some(Quiet::new(right)),
+            left: Feed::new(Quiet::new(left)),
+            right: Feed::new(Quiet::new(right)),
             latest: (None, None),
             is_left_next: true,
         }
@@ -38,11 +38,11 @@ impl<L, R, T, U> CombineLatest<L, R, T, U> {
 
     /// Whether both inputs have ended, or one has without an item.
     fn is_over(&self) -> bool {
-        match (&self.left, &self.right) {
-            (Some(_), Some(_)) => false,
-            (None, Some(_)) => self.latest.0.is_none(),
-            (Some(_), None) => self.latest.1.is_none(),
-            (None, None) => true,
+        match (self.left.has_ended(), self.right.has_ended()) {
+            (false, false) => false,
+            (true, false) => self.latest.0.is_none(),
+            (false, true) => self.latest.1.is_none(),
+            (true, true) => true,
         }
     }
 }
@@ -50,11 +50,11 @@ impl<L, R, T, U> CombineLatest<L, R, T, U> {
 /// Whether `input` had an item for `latest`.
 #[inline]
 fn update<S: Stream>(
-    input: Pin<&mut Option<S>>,
+    input: Pin<&mut Feed<S>>,
     latest: &mut Option<S::Item>,
     cx: &mut Context<'_>,
 ) -> bool {
-    let Poll::Ready(Some(item)) = poll_fused(input, cx) else {
+    let Poll::Ready(Some(item)) = input.poll_next(cx) else {
         return false;
     };
     *latest = Some(item);
@@ -73,21 +73,28 @@ where
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<(T, U)>> {
         loop {
+            // An input that needs no budget would otherwise take every turn from one that does.
+            ready!(poll_budget(cx));
             let mut this = self.as_mut().project();
-            let has_news = (0..2).any(|_| {
-                *this.is_left_next ^= true;
-                match this.is_left_next {
-                    false => update(this.left.as_mut(), &mut this.latest.0, cx),
-                    true => update(this.right.as_mut(), &mut this.latest.1, cx),
+            let mut has_news = false;
+            for is_left in [*this.is_left_next, !*this.is_left_next] {
+                has_news = if is_left {
+                    update(this.left.as_mut(), &mut this.latest.0, cx)
+                } else {
+                    update(this.right.as_mut(), &mut this.latest.1, cx)
+                };
+                if has_news {
+                    *this.is_left_next = !is_left;
+                    break;
                 }
-            });
+            }
             if has_news && let (Some(left), Some(right)) = this.latest {
                 return Poll::Ready(Some((left.clone(), right.clone())));
             }
             if self.is_over() {
                 let mut this = self.project();
-                this.left.set(None);
-                this.right.set(None);
+                this.left.as_mut().close();
+                this.right.as_mut().close();
                 *this.latest = (None, None);
                 return Poll::Ready(None);
             }
@@ -101,8 +108,8 @@ where
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = hint_plus(self.left.as_ref(), 0);
-        let right = hint_plus(self.right.as_ref(), 0);
+        let left = self.left.hint_plus(0);
+        let right = self.right.hint_plus(0);
         let least = match self.latest {
             (Some(_), Some(_)) => left.0.saturating_add(right.0),
             _ => 0,
@@ -117,6 +124,6 @@ where
     Self: Stream,
 {
     fn is_terminated(&self) -> bool {
-        self.left.is_none() && self.right.is_none()
+        self.left.has_ended() && self.right.has_ended()
     }
 }

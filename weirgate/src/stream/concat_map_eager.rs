@@ -9,7 +9,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::Overflow;
-use super::feed::poll_fused;
+use super::feed::Feed;
 use super::read_ahead::{ReadAhead, raise};
 use super::turn::Turn;
 use crate::error::nonzero;
@@ -19,7 +19,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled, and dropping this one cancels its inner streams"]
     pub struct ConcatMapEager<S, F, R> {
         #[pin]
-        input: Option<S>,
+        input: Feed<S>,
         f: F,
         inners: VecDeque<ReadAhead<R>>,
         limit: usize,
@@ -32,7 +32,7 @@ impl<S, F, R> ConcatMapEager<S, F, R> {
     #[track_caller]
     pub(super) fn new(input: S, limit: usize, buffer: usize, f: F) -> Self {
         Self {
-            input: Some(input),
+            input: Feed::new(input),
             f,
             inners: VecDeque::new(),
             limit: nonzero("limit", limit),
@@ -58,7 +58,7 @@ where
         loop {
             ready!(this.turn.poll(cx, |cx| {
                 if this.inners.len() < *this.limit
-                    && let Some(item) = ready!(poll_fused(this.input.as_mut(), cx))
+                    && let Some(item) = ready!(this.input.as_mut().poll_next(cx))
                 {
                     let inner = ReadAhead::start((this.f)(item), *this.buffer, Overflow::Wait);
                     this.inners.push_back(inner);
@@ -67,9 +67,10 @@ where
                 Poll::Ready(false)
             }));
             let Some(head) = this.inners.front_mut() else {
-                return match this.input.is_some() {
-                    true => Poll::Pending,
-                    false => Poll::Ready(None),
+                return if this.input.has_ended() {
+                    Poll::Ready(None)
+                } else {
+                    Poll::Pending
                 };
             };
             match ready!(head.poll_next(cx)) {
@@ -77,7 +78,7 @@ where
                 Ok(item) => return Poll::Ready(item),
                 Err(error) => {
                     this.inners.clear();
-                    this.input.set(None);
+                    this.input.as_mut().close();
                     raise(error);
                 }
             }
@@ -85,7 +86,7 @@ where
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let unstarted = (0, self.input.is_none().then_some(0));
+        let unstarted = (0, self.input.has_ended().then_some(0));
         let hints = self.inners.iter().map(ReadAhead::size_hint);
         hints.fold(unstarted, |sum, hint| {
             let most = sum.1.zip(hint.1).and_then(|(a, b)| b.checked_add(a));
@@ -99,7 +100,7 @@ where
     Self: Stream,
 {
     fn is_terminated(&self) -> bool {
-        self.input.is_none() && self.inners.is_empty()
+        self.input.has_ended() && self.inners.is_empty()
     }
 }
 

@@ -8,7 +8,6 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::bursts::Bursts;
-use super::hint_plus;
 
 pin_project! {
     /// The stream of [`debounce`](super::FlowExt::debounce).
@@ -51,7 +50,7 @@ impl<S: Stream<Item = T>, T> Stream for Debounce<S, T> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, most) = hint_plus(self.bursts.input(), self.last.is_some().into());
+        let (least, most) = self.bursts.input().hint_plus(self.last.is_some().into());
         (least.min(1), most)
     }
 }

@@ -9,7 +9,6 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::bursts::Bursts;
-use super::hint_plus;
 use crate::error::nonzero;
 
 pin_project! {
@@ -59,9 +58,9 @@ impl<S: Stream<Item = T>, T> Stream for DebounceBatch<S, T> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, _) = hint_plus(self.bursts.input(), self.batch.len());
-        let (_, most) = hint_plus(self.bursts.input(), self.batch.len().min(1));
-        (least.div_ceil(self.max_len), most)
+        self.bursts
+            .input()
+            .hint_batches(self.batch.len(), self.max_len)
     }
 }
 

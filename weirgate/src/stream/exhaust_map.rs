@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::feed::poll_fused;
-use super::hint_plus;
+use super::feed::Feed;
 use super::quiet::Quiet;
 use super::turn::Turn;
 use crate::budget::poll_step;
@@ -18,10 +17,10 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct ExhaustMap<S, F, I, R> {
         #[pin]
-        input: Option<Quiet<S>>,
+        input: Feed<Quiet<S>>,
         f: F,
         #[pin]
-        inner: Option<I>,
+        inner: Feed<I>,
         // The inner stream's item, while the input that came before it is being dropped.
         held: Option<R>,
         inner_turn: Turn,
@@ -32,9 +31,9 @@ pin_project! {
 impl<S, F, I, R> ExhaustMap<S, F, I, R> {
     pub(super) fn new(input: S, f: F) -> Self {
         Self {
-            input: Some(Quiet::new(input)),
+            input: Feed::new(Quiet::new(input)),
             f,
-            inner: None,
+            inner: Feed::ended(),
             held: None,
             inner_turn: Turn::default(),
             input_turn: Turn::default(),
@@ -55,17 +54,17 @@ where
         let mut this = self.project();
         // The inner stream is asked first, so that input is dropped only if it really goes on.
         while this.held.is_none() {
-            if this.inner.is_none() {
-                let Some(item) = ready!(poll_fused(this.input.as_mut(), cx)) else {
+            if this.inner.has_ended() {
+                let Some(item) = ready!(this.input.as_mut().poll_next(cx)) else {
                     return Poll::Ready(None);
                 };
-                this.inner.set(Some((this.f)(item)));
+                this.inner.set(Feed::new((this.f)(item)));
             }
             ready!(this.inner_turn.poll(cx, |cx| {
-                *this.held = ready!(poll_fused(this.inner.as_mut(), cx));
+                *this.held = ready!(this.inner.as_mut().poll_next(cx));
                 Poll::Ready(false)
             }));
-            if this.inner.is_some() {
+            if !this.inner.has_ended() {
                 break;
             }
             ready!(poll_step(cx));
@@ -78,8 +77,8 @@ where
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, most) = hint_plus(self.inner.as_ref(), usize::from(self.held.is_some()));
-        (least, most.filter(|_| self.input.is_none()))
+        let (least, most) = self.inner.hint_plus(usize::from(self.held.is_some()));
+        (least, most.filter(|_| self.input.has_ended()))
     }
 }
 
@@ -88,14 +87,14 @@ where
     Self: Stream,
 {
     fn is_terminated(&self) -> bool {
-        self.input.is_none() && self.inner.is_none()
+        self.input.has_ended() && self.inner.has_ended()
     }
 }
 
 impl<S, F, I, R> fmt::Debug for ExhaustMap<S, F, I, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ExhaustMap")
-            .field("has_inner", &self.inner.is_some())
+            .field("has_inner", &!self.inner.has_ended())
             .finish_non_exhaustive()
     }
 }

@@ -21,6 +21,16 @@ use crate::subject::{Subject, share};
 use crate::task::{Task, spawn};
 
 /// Operators for any [`Stream`]. No name collides with those of `futures` or `tokio-stream`.
+///
+/// # Time
+///
+/// In `debounce`, `debounce_batch` and the throttles, time counts from when an item is taken from
+/// the input, and a timer that is due is served before the next item. Among items that come
+/// microseconds apart, the clock is read only once in up to 32.
+///
+/// # Cancel safety
+///
+/// Dropping a `next()` loses no item and restarts no timer.
 pub trait FlowExt: Stream + Sized {
     /// As [`fan_out`](crate::fan_out()), over the items of this stream.
     ///
@@ -40,7 +50,8 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// Items that have started run on while the consumer is busy, and dropping the stream cancels
     /// them. Each gets a clone of `f`, and the [`context`](crate::context) of the poll that took it
-    /// from the input. A timeout around one `next()` binds the items only while it lasts. A panic resumes in the consumer, at once.
+    /// from the input. A timeout around one `next()` binds the items only while it lasts. A panic
+    /// resumes in the consumer, at once.
     ///
     /// An item is taken from the input only when a slot is free, and none while the consumer is
     /// behind by `limit` results. The exception is when results come less than 5 µs apart: then up to
@@ -484,11 +495,9 @@ pub trait FlowExt: Stream + Sized {
     /// Gives an item once `quiet` has passed without a newer one.
     ///
     /// The end of the input gives the waiting item at once. An input that is never quiet gives
-    /// nothing, unless you set [`max_wait`](crate::stream::Debounce::max_wait). A timer that is due
-    /// is served before the next item, so a `quiet` of zero passes every item on.
-    ///
-    /// Time counts from when an item is taken from the input: those that pile up while the
-    /// consumer is busy are one burst.
+    /// nothing, unless you set [`max_wait`](crate::stream::Debounce::max_wait). A `quiet` of zero
+    /// passes every item on. Items that pile up while the consumer is busy are one burst: see
+    /// [Time](FlowExt#time).
     ///
     /// ```text
     /// ms      0   40  80  120 160 200 240 280 320
@@ -503,18 +512,12 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.debounce(ms(100)).collect().await;
     /// assert_eq!(output, ['c', 'd']);
     /// # }
     /// ```
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping a `next()` loses no item and restarts no timer.
     #[doc(alias("debounceTime", "throttleWithTimeout"))]
     fn debounce(self, quiet: Duration) -> Debounce<Self, Self::Item> {
         Debounce::new(self, quiet)
@@ -538,10 +541,8 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.debounce_batch(ms(100), 64).collect().await;
     /// assert_eq!(output, [vec!['a', 'b', 'c'], vec!['d']]);
     /// # }
@@ -550,20 +551,13 @@ pub trait FlowExt: Stream + Sized {
     /// # Panics
     ///
     /// If `max_len` is 0.
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping a `next()` loses no item and restarts no timer.
     #[track_caller]
     #[doc(alias("bufferDebounce", "debouncedBuffer"))]
     fn debounce_batch(self, quiet: Duration, max_len: usize) -> DebounceBatch<Self, Self::Item> {
         DebounceBatch::new(self, quiet, max_len)
     }
 
-    /// Gives an item at once, then drops those that follow it within `period`.
-    ///
-    /// Time counts from when an item is taken from the input. Among ready items that come
-    /// microseconds apart, the throttles read the clock only once in up to 32 items.
+    /// Gives an item at once, then drops those that follow it within `period`. See [Time](FlowExt#time).
     ///
     /// ```text
     /// ms      0   40  80  120 160 200 240 280 320
@@ -578,18 +572,12 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.throttle_leading(ms(100)).collect().await;
     /// assert_eq!(output, ['a', 'd']);
     /// # }
     /// ```
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping a `next()` loses no item and restarts no timer.
     #[doc(alias("throttleFirst", "throttleTime"))]
     fn throttle_leading(self, period: Duration) -> Throttle<Self, Self::Item> {
         Throttle::new(self, throttle::Edge::Leading, period)
@@ -613,18 +601,12 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.throttle_trailing(ms(100)).collect().await;
     /// assert_eq!(output, ['c', 'd']);
     /// # }
     /// ```
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping a `next()` loses no item and restarts no timer.
     #[doc(alias("auditTime", "throttleLast", "sample"))]
     fn throttle_trailing(self, period: Duration) -> Throttle<Self, Self::Item> {
         Throttle::new(self, throttle::Edge::Trailing, period)
@@ -648,18 +630,12 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.throttle_both(ms(100)).collect().await;
     /// assert_eq!(output, ['a', 'c', 'd']);
     /// # }
     /// ```
-    ///
-    /// # Cancel safety
-    ///
-    /// Dropping a `next()` loses no item and restarts no timer.
     #[doc(alias("throttleLatest", "throttleTime"))]
     fn throttle_both(self, period: Duration) -> Throttle<Self, Self::Item> {
         Throttle::new(self, throttle::Edge::Both, period)
@@ -684,10 +660,8 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
     /// let ms = Duration::from_millis;
-    /// let input = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]).then(async |(item, gap)| {
-    ///     tokio::time::sleep(ms(gap)).await;
-    ///     item
-    /// });
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
     /// let output: Vec<_> = input.idle_timeout(ms(100)).collect().await;
     /// assert_eq!(output, [Ok('a'), Ok('b'), Ok('c'), Err(weirgate::DeadlineExceeded)]);
     /// # }
@@ -703,8 +677,9 @@ pub trait FlowExt: Stream + Sized {
 
     /// Drops items until `future` resolves, and passes on the rest.
     ///
-    /// The future is polled before each item is read, so it wins a tie. The stream ends with its
-    /// input, whether or not the future has resolved.
+    /// An item is dropped only if the future is still pending after the item was read. So the future
+    /// wins a tie, and nothing sent after it resolved is lost. The stream ends with its input,
+    /// whether or not the future has resolved.
     ///
     /// ```text
     /// input   -1-2-3-4-|
@@ -720,7 +695,7 @@ pub trait FlowExt: Stream + Sized {
     /// let (open, opened) = tokio::sync::oneshot::channel();
     /// let mut open = Some(open);
     /// let readings = stream::iter(1..=4).inspect(|&n| {
-    ///     if n == 2 {
+    ///     if n == 3 {
     ///         open.take().unwrap().send(()).unwrap();
     ///     }
     /// });
@@ -728,14 +703,15 @@ pub trait FlowExt: Stream + Sized {
     /// # }
     /// ```
     #[doc(alias("skipUntil", "dropUntil"))]
-    fn skip_until<Fut: Future>(self, future: Fut) -> SkipUntil<Self, Fut> {
+    fn skip_until<Fut: Future>(self, future: Fut) -> SkipUntil<Self, Fut, Self::Item> {
         SkipUntil::new(self, future)
     }
 
     /// Pairs each item with the latest item of `other`, and ends with this stream.
     ///
     /// Items that come before the first of `other` are dropped. What `other` has ready is read
-    /// first, so it wins a tie; after 1,024 of its items in a row, this stream gets a turn.
+    /// just before an item is paired, so it wins a tie; after 1,024 of its items in a row, this
+    /// stream gets a turn.
     ///
     /// ```text
     /// input   -1---2--3----4--|
@@ -754,7 +730,7 @@ pub trait FlowExt: Stream + Sized {
     /// # }
     /// ```
     #[doc(alias = "withLatestFrom")]
-    fn with_latest_from<O>(self, other: O) -> WithLatestFrom<Self, O, O::Item>
+    fn with_latest_from<O>(self, other: O) -> WithLatestFrom<Self, O, Self::Item, O::Item>
     where
         O: Stream<Item: Clone>,
     {

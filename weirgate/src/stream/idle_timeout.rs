@@ -9,8 +9,9 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use super::hint_plus;
-use super::timed::Timed;
+use super::feed::Feed;
+use super::timer::Timer;
+use super::turn::poll_budget;
 use crate::{DeadlineExceeded, clock};
 
 pin_project! {
@@ -19,7 +20,8 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct IdleTimeout<S> {
         #[pin]
-        timed: Timed<S>,
+        input: Feed<S>,
+        timer: Timer,
         limit: Duration,
         // Set when the input first has no item ready.
         deadline: Option<Instant>,
@@ -29,7 +31,8 @@ pin_project! {
 impl<S> IdleTimeout<S> {
     pub(super) fn new(input: S, limit: Duration) -> Self {
         Self {
-            timed: Timed::new(input),
+            input: Feed::new(input),
+            timer: Timer::default(),
             limit,
             deadline: None,
         }
@@ -42,32 +45,36 @@ impl<S: Stream> Stream for IdleTimeout<S> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut this = self.project();
-        let is_starved = this.deadline.is_some() && !coop::has_budget_remaining();
-        if let Poll::Ready(item) = this.timed.as_mut().poll_item(cx) {
+        // A channel hides its items from a task with no budget. Only a wait that has begun pays to
+        // find out whether this poll has some.
+        let had_budget = this.deadline.is_some() && coop::has_budget_remaining();
+        if let Poll::Ready(item) = this.input.as_mut().poll_next(cx) {
             *this.deadline = None;
+            if item.is_none() {
+                this.timer.clear();
+            }
             return Poll::Ready(item.map(Ok));
         }
-        if is_starved {
-            // A channel hides its items from a task with no budget. Yield, and ask it again.
-            drop(ready!(coop::poll_proceed(cx)));
-        }
         *this.deadline = this.deadline.or_else(|| clock::after(*this.limit));
-        ready!(this.timed.as_mut().poll_until(*this.deadline, cx));
-        this.timed.close();
+        if !had_budget {
+            ready!(poll_budget(cx));
+        }
+        ready!(this.timer.poll_until(*this.deadline, cx));
+        this.timer.clear();
+        this.input.close();
         Poll::Ready(Some(Err(DeadlineExceeded)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let input = self.timed.input();
         // The error may come in place of the first item, or after the last.
-        let (least, _) = hint_plus(input, 0);
-        let (_, most) = hint_plus(input, input.is_some().into());
+        let (least, _) = self.input.hint_plus(0);
+        let (_, most) = self.input.hint_plus(usize::from(!self.input.has_ended()));
         (least.min(1), most)
     }
 }
 
 impl<S: Stream> FusedStream for IdleTimeout<S> {
     fn is_terminated(&self) -> bool {
-        self.timed.input().is_none()
+        self.input.has_ended()
     }
 }

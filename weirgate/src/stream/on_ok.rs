@@ -91,7 +91,7 @@ impl<S: Stream<Item = Result<T, E>>, T, E> Stream for OkValues<S, E> {
                     // This fails only if the outer stream has ended or been dropped.
                     _ = sender.send(error);
                 }
-                this.input.set(Feed::ended());
+                this.input.close();
                 None
             }
             None => None,

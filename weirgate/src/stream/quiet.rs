@@ -33,6 +33,13 @@ struct Bell {
     task: Waker,
 }
 
+impl Bell {
+    #[inline]
+    fn wakes(&self, cx: &Context<'_>) -> bool {
+        self.task.will_wake(cx.waker())
+    }
+}
+
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         self.has_rung.swap(true, Ordering::Release);
@@ -51,22 +58,15 @@ impl<S> Quiet<S> {
     }
 }
 
-impl<S: Stream> Stream for Quiet<S> {
-    type Item = S::Item;
-
-    #[inline]
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+impl<S: Stream> Quiet<S> {
+    // Out of line, so that the check before it fits into the operator's loop.
+    #[inline(never)]
+    fn poll_input(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let this = self.project();
-        if *this.misses == MOST_MISSES
-            && let Some(bell) = this.bell
-        {
-            if !bell.task.will_wake(cx.waker()) {
-                (*this.bell, *this.misses) = (None, 0);
-            } else if *this.is_asleep && !bell.has_rung.load(Ordering::Acquire) {
-                return Poll::Pending;
-            }
-        }
         *this.is_asleep = false;
+        if *this.misses == MOST_MISSES && this.bell.take_if(|bell| !bell.wakes(cx)).is_some() {
+            *this.misses = 0;
+        }
         let polled = if *this.misses < MOST_MISSES {
             *this.misses += 1;
             this.input.poll_next(cx)
@@ -75,6 +75,7 @@ impl<S: Stream> Stream for Quiet<S> {
                 let (has_rung, task) = (AtomicBool::new(false), cx.waker().clone());
                 Arc::new(Bell { has_rung, task })
             });
+            // Before the poll, so that a ring during it is kept.
             bell.has_rung.swap(false, Ordering::Acquire);
             let waker = Waker::from(bell.clone());
             let polled = this.input.poll_next(&mut Context::from_waker(&waker));
@@ -85,6 +86,22 @@ impl<S: Stream> Stream for Quiet<S> {
             *this.misses = 0;
         }
         polled
+    }
+}
+
+impl<S: Stream> Stream for Quiet<S> {
+    type Item = S::Item;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        if self.is_asleep
+            && let Some(bell) = &self.bell
+            && bell.wakes(cx)
+            && !bell.has_rung.load(Ordering::Acquire)
+        {
+            return Poll::Pending;
+        }
+        self.poll_input(cx)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -6,6 +6,8 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use tokio::task::coop;
 
+use super::turn::poll_budget;
+
 /// Mirrors the first of `streams` to give an item, and drops the others at that moment.
 ///
 /// A stream that ends without an item leaves the race, and the result is empty if all do. Of
@@ -45,7 +47,7 @@ pub struct RaceStreams<S> {
 impl<S: Stream> RaceStreams<S> {
     fn poll_race(&mut self, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         // With no budget, a ready runner could lose to a later one that needs none.
-        drop(ready!(coop::poll_proceed(cx)));
+        ready!(poll_budget(cx));
         let mut index = 0;
         while let Some(runner) = self.runners.get_mut(index) {
             match runner.as_mut().poll_next(cx) {
@@ -64,9 +66,10 @@ impl<S: Stream> RaceStreams<S> {
                 }
             }
         }
-        match self.runners.is_empty() {
-            true => Poll::Ready(None),
-            false => Poll::Pending,
+        if self.runners.is_empty() {
+            Poll::Ready(None)
+        } else {
+            Poll::Pending
         }
     }
 }
@@ -87,8 +90,9 @@ impl<S: Stream> Stream for RaceStreams<S> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let hints = (self.runners.iter().chain(&self.winner)).map(Stream::size_hint);
-        hints
+        let streams = self.runners.iter().chain(&self.winner);
+        streams
+            .map(Stream::size_hint)
             .reduce(|a, b| (a.0.min(b.0), a.1.zip(b.1).map(|(a, b)| a.max(b))))
             .unwrap_or((0, Some(0)))
     }

@@ -15,7 +15,7 @@ use std::task::{Context as PollContext, Poll, Waker, ready};
 use futures_core::Stream;
 
 use super::Overflow;
-use crate::budget::poll_step;
+use crate::budget::{poll_step, refund_step};
 use crate::context::Context;
 use crate::error::TaskError;
 use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, register, wake};
@@ -97,9 +97,13 @@ impl<T> ReadAhead<T> {
                 }
                 item
             }
-            None => match ready!(self.poll_queue(cx)) {
-                Some(item) => item,
-                None => return self.poll_end(cx).map_ok(|()| None),
+            None => match self.poll_queue(cx) {
+                Poll::Ready(Some(item)) => item,
+                Poll::Ready(None) => return self.poll_end(cx).map_ok(|()| None),
+                Poll::Pending => {
+                    refund_step();
+                    return Poll::Pending;
+                }
             },
         };
         let (least, most) = self.hint;

@@ -46,7 +46,7 @@ where
             Some(Ok(value)) => return Poll::Ready(Some(Ok(value))),
             Some(Err(error)) => {
                 // Dropped first, as the fallback may need a connection or a permit that it holds.
-                this.input.set(Feed::ended());
+                this.input.close();
                 if let Some(f) = this.f.take() {
                     this.fallback.set(Feed::new(f(error)));
                 }

@@ -7,7 +7,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::feed::Feed;
-use super::window::Newest;
+use super::newest::Newest;
 
 pin_project! {
     /// The stream of [`skip_last`](crate::FlowExt::skip_last).
@@ -37,13 +37,13 @@ impl<S: Stream<Item = T>, T> Stream for SkipLast<S, T> {
         let this = self.project();
         let oldest = ready!(this.input.poll_find_map(cx, |item| this.newest.push(item)));
         if oldest.is_none() {
-            this.newest.items.clear();
+            drop(this.newest.take());
         }
         Poll::Ready(oldest)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let room = self.newest.n - self.newest.items.len();
+        let room = self.newest.max_len() - self.newest.len();
         self.input.hint_by(0, |items| items.saturating_sub(room))
     }
 }

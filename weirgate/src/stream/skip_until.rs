@@ -6,8 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::feed::poll_fused;
-use super::hint_plus;
+use super::feed::Feed;
 use super::turn::Turn;
 use crate::budget::poll_step;
 
@@ -15,31 +14,35 @@ pin_project! {
     /// The stream of [`skip_until`](crate::FlowExt::skip_until).
     #[derive(Debug)]
     #[must_use = "streams do nothing unless polled"]
-    pub struct SkipUntil<S, Fut> {
+    pub struct SkipUntil<S, Fut, T> {
         #[pin]
-        input: Option<S>,
+        input: Feed<S>,
         // `None` once it is open.
         #[pin]
         gate: Option<Fut>,
+        // An item is dropped only if the gate is still shut after it was read. Another thread may
+        // have opened the gate, and then sent it.
+        held: Option<T>,
         turn: Turn,
     }
 }
 
-impl<S, Fut> SkipUntil<S, Fut> {
+impl<S, Fut, T> SkipUntil<S, Fut, T> {
     pub(super) fn new(input: S, gate: Fut) -> Self {
         Self {
-            input: Some(input),
+            input: Feed::new(input),
             gate: Some(gate),
+            held: None,
             turn: Turn::default(),
         }
     }
 }
 
-impl<S: Stream, Fut: Future> Stream for SkipUntil<S, Fut> {
-    type Item = S::Item;
+impl<S: Stream<Item = T>, Fut: Future, T> Stream for SkipUntil<S, Fut, T> {
+    type Item = T;
 
     #[inline]
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut this = self.project();
         while let Some(mut gate) = this.gate.as_mut().as_pin_mut() {
             let mut is_open = false;
@@ -48,23 +51,32 @@ impl<S: Stream, Fut: Future> Stream for SkipUntil<S, Fut> {
                 is_open = true;
                 Poll::Ready(false)
             }));
-            if is_open || ready!(poll_fused(this.input.as_mut(), cx)).is_none() {
+            if is_open {
                 this.gate.set(None);
-            } else {
+                match this.held.take() {
+                    None => break,
+                    item => return Poll::Ready(item),
+                }
+            }
+            if this.held.take().is_some() {
                 ready!(poll_step(cx));
             }
+            *this.held = ready!(this.input.as_mut().poll_next(cx));
+            if this.held.is_none() {
+                this.gate.set(None);
+            }
         }
-        poll_fused(this.input, cx)
+        this.input.poll_next(cx)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, most) = hint_plus(self.input.as_ref(), 0);
+        let (least, most) = self.input.hint_plus(usize::from(self.held.is_some()));
         (if self.gate.is_some() { 0 } else { least }, most)
     }
 }
 
-impl<S: Stream, Fut: Future> FusedStream for SkipUntil<S, Fut> {
+impl<S: Stream<Item = T>, Fut: Future, T> FusedStream for SkipUntil<S, Fut, T> {
     fn is_terminated(&self) -> bool {
-        self.input.is_none()
+        self.input.has_ended()
     }
 }

@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::feed::poll_fused;
-use super::hint_plus;
+use super::feed::Feed;
 use super::quiet::Quiet;
 use super::turn::Turn;
 
@@ -17,10 +16,10 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SwitchMap<S, F, I> {
         #[pin]
-        input: Option<Quiet<S>>,
+        input: Feed<Quiet<S>>,
         f: F,
         #[pin]
-        inner: Option<I>,
+        inner: Feed<I>,
         turn: Turn,
     }
 }
@@ -28,9 +27,9 @@ pin_project! {
 impl<S, F, I> SwitchMap<S, F, I> {
     pub(super) fn new(input: S, f: F) -> Self {
         Self {
-            input: Some(Quiet::new(input)),
+            input: Feed::new(Quiet::new(input)),
             f,
-            inner: None,
+            inner: Feed::ended(),
             turn: Turn::default(),
         }
     }
@@ -44,33 +43,34 @@ impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> Stream for SwitchMap<S, F, I>
         let mut this = self.project();
         ready!(this.turn.poll_backlog(this.input.as_mut(), cx, |item| {
             // The old stream goes first, as it may hold what the new one needs.
-            this.inner.set(None);
-            this.inner.set(Some((this.f)(item)));
+            this.inner.as_mut().close();
+            this.inner.set(Feed::new((this.f)(item)));
         }));
-        match ready!(poll_fused(this.inner, cx)) {
-            None if this.input.is_some() => Poll::Pending,
+        match ready!(this.inner.poll_next(cx)) {
+            None if !this.input.has_ended() => Poll::Pending,
             item => Poll::Ready(item),
         }
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        match self.input {
-            Some(_) => (0, None),
-            None => hint_plus(self.inner.as_ref(), 0),
+        if self.input.has_ended() {
+            self.inner.hint_plus(0)
+        } else {
+            (0, None)
         }
     }
 }
 
 impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> FusedStream for SwitchMap<S, F, I> {
     fn is_terminated(&self) -> bool {
-        self.input.is_none() && self.inner.is_none()
+        self.input.has_ended() && self.inner.has_ended()
     }
 }
 
 impl<S, F, I> fmt::Debug for SwitchMap<S, F, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SwitchMap")
-            .field("has_inner", &self.inner.is_some())
+            .field("has_inner", &!self.inner.has_ended())
             .finish_non_exhaustive()
     }
 }

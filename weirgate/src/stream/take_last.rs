@@ -2,12 +2,13 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::vec;
 
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::feed::Feed;
-use super::window::Newest;
+use super::newest::Newest;
 
 pin_project! {
     /// The stream of [`take_last`](crate::FlowExt::take_last).
@@ -17,6 +18,8 @@ pin_project! {
         #[pin]
         input: Feed<S>,
         newest: Newest<T>,
+        // The newest items move here when the input ends.
+        last: vec::IntoIter<T>,
     }
 }
 
@@ -25,6 +28,7 @@ impl<S, T> TakeLast<S, T> {
         Self {
             input: Feed::new(input),
             newest: Newest::new(n),
+            last: vec::IntoIter::default(),
         }
     }
 }
@@ -35,17 +39,20 @@ impl<S: Stream<Item = T>, T> Stream for TakeLast<S, T> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.project();
-        ready!(this.input.poll_find_map(cx, |item| {
-            this.newest.push(item);
-            None::<()>
-        }));
-        Poll::Ready(this.newest.items.pop_front())
+        if !this.input.has_ended() {
+            ready!(this.input.poll_find_map(cx, |item| {
+                this.newest.push(item);
+                None::<()>
+            }));
+            *this.last = this.newest.take().into_iter();
+        }
+        Poll::Ready(this.last.next())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let Newest { items, n } = &self.newest;
-        let (least, most) = self.input.hint_by(items.len(), |items| items.min(*n));
-        (least, most.or(Some(*n)))
+        let (held, n) = (self.newest.len() + self.last.len(), self.newest.max_len());
+        let (least, most) = self.input.hint_by(held, |items| items.min(n));
+        (least, most.or(Some(n)))
     }
 }
 
@@ -54,6 +61,6 @@ where
     Self: Stream,
 {
     fn is_terminated(&self) -> bool {
-        self.input.has_ended() && self.newest.items.is_empty()
+        self.input.has_ended() && self.last.as_slice().is_empty()
     }
 }

@@ -8,9 +8,10 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::hint_plus;
-use super::timed::{Timed, Watch};
-use crate::{budget, clock};
+use super::feed::Feed;
+use super::timer::Timer;
+use super::watch::Watch;
+use crate::clock;
 
 /// Which items of a window are given.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,7 +29,9 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct Throttle<S, T> {
         #[pin]
-        timed: Timed<S>,
+        input: Feed<S>,
+        timer: Timer,
+        watch: Watch,
         edge: Edge,
         period: Duration,
         // A window that holds no item needs no timer: the next item finds out whether it is over.
@@ -41,7 +44,9 @@ pin_project! {
 impl<S, T> Throttle<S, T> {
     pub(super) fn new(input: S, edge: Edge, period: Duration) -> Self {
         Self {
-            timed: Timed::new(input),
+            input: Feed::new(input),
+            timer: Timer::default(),
+            watch: Watch::new(),
             edge,
             period,
             is_open: false,
@@ -64,36 +69,42 @@ impl<S, T> Throttle<S, T> {
 impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
     type Item = T;
 
+    #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut this = self.as_mut().project();
-        let mut watch = Watch::default();
-        loop {
-            if this.held.is_some() && watch.has_passed(*this.closes) {
-                return Poll::Ready(self.release());
-            }
-            let item = match this.timed.as_mut().poll_item(cx) {
-                Poll::Ready(Some(item)) => item,
-                Poll::Ready(None) if this.held.is_none() => return Poll::Ready(None),
-                _ => break,
+        while this.held.is_none() {
+            let polled = this.input.as_mut().poll_next(cx);
+            let Poll::Ready(Some(item)) = polled else {
+                this.timer.clear();
+                return polled;
             };
-            if this.held.is_none() && (!*this.is_open || watch.has_passed(*this.closes)) {
+            if !*this.is_open || this.watch.has_passed(*this.closes) {
                 (*this.is_open, *this.closes) = (true, clock::after(*this.period));
                 if *this.edge != Edge::Trailing {
                     return Poll::Ready(Some(item));
                 }
             }
-            if *this.edge != Edge::Leading {
+            if *this.edge == Edge::Leading {
+                ready!(this.watch.poll_run(this.input.as_mut(), 1, cx, |_| true));
+            } else {
                 *this.held = Some(item);
             }
-            ready!(budget::poll_step(cx));
         }
-        let due = this.closes.filter(|_| this.held.is_some());
-        ready!(this.timed.poll_until(due, cx));
+        while !this.watch.has_passed(*this.closes) {
+            let hold = |item| {
+                *this.held = Some(item);
+                true
+            };
+            if this.watch.poll_run(this.input.as_mut(), 0, cx, hold) != Poll::Ready(true) {
+                ready!(this.timer.poll_until(*this.closes, cx));
+                break;
+            }
+        }
         Poll::Ready(self.release())
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let (least, most) = hint_plus(self.timed.input(), self.held.is_some().into());
+        let (least, most) = self.input.hint_plus(self.held.is_some().into());
         let may_drop_all = self.edge == Edge::Leading && self.is_open;
         (if may_drop_all { 0 } else { least.min(1) }, most)
     }
@@ -101,6 +112,6 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
 
 impl<S: Stream<Item = T>, T> FusedStream for Throttle<S, T> {
     fn is_terminated(&self) -> bool {
-        self.timed.input().is_none() && self.held.is_none()
+        self.input.has_ended() && self.held.is_none()
     }
 }

@@ -6,8 +6,17 @@ use std::task::{Context, Poll, ready};
 use futures_core::Stream;
 use tokio::task::coop;
 
-use super::feed::poll_fused;
+use super::feed::Feed;
 use crate::budget::poll_step;
+
+/// Yields if the task has no budget left, as a channel would then hide its items. Spends none.
+#[inline]
+pub(super) fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
+    if coop::has_budget_remaining() {
+        return Poll::Ready(());
+    }
+    coop::poll_proceed(cx).map(drop)
+}
 
 /// The turn of the input that is read first. It lasts until that input has nothing ready.
 ///
@@ -60,12 +69,16 @@ impl Turn {
     #[inline]
     pub(super) fn poll_backlog<S: Stream>(
         &mut self,
-        mut input: Pin<&mut Option<S>>,
+        mut input: Pin<&mut Feed<S>>,
         cx: &mut Context<'_>,
         mut take: impl FnMut(S::Item),
     ) -> Poll<()> {
         self.poll(cx, |cx| {
-            poll_fused(input.as_mut(), cx).map(|item| item.map(&mut take).is_some())
+            let Some(item) = ready!(input.as_mut().poll_next(cx)) else {
+                return Poll::Ready(false);
+            };
+            take(item);
+            Poll::Ready(true)
         })
     }
 }

@@ -1,8 +1,13 @@
 //! The items that the window operators hold.
 
-use std::collections::VecDeque;
 use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
+use futures_core::Stream;
+
+use super::feed::{Feed, ITEMS_PER_STEP};
+use crate::budget;
 use crate::error::nonzero;
 
 /// Cuts items into windows of `size` that start `step` apart.
@@ -49,13 +54,61 @@ impl<T> Window<T> {
 }
 
 impl<T: Clone> Window<T> {
-    /// Adds an item, and returns the window that it fills.
+    /// Reads `input` until a window is full, or to its end.
+    #[inline]
+    pub fn poll_full(
+        &mut self,
+        mut input: Pin<&mut Feed<impl Stream<Item = T>>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Vec<T>>> {
+        if self.gap > 0 || self.room() > ITEMS_PER_STEP {
+            ready!(self.poll_nearly_full(input.as_mut(), cx));
+        }
+        let (items, size) = (&mut self.items, self.size);
+        let filled = ready!(input.poll_find_map(cx, |item| {
+            items.push(item);
+            (items.len() == size).then_some(())
+        }));
+        Poll::Ready(filled.map(|()| self.advance(size)))
+    }
+
+    /// Skips the gap, and takes all but the last item of the window.
+    // Out of line, so that the code for small windows fits into the consumer's loop.
+    #[inline(never)]
+    fn poll_nearly_full(
+        &mut self,
+        mut input: Pin<&mut Feed<impl Stream<Item = T>>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        if self.gap > 0 {
+            ready!(input.as_mut().poll_find_map(cx, |_| {
+                self.gap -= 1;
+                (self.gap == 0).then_some(())
+            }));
+        }
+        while self.room() > 1 {
+            let count = ITEMS_PER_STEP.min(self.room() - 1);
+            let keep = |item| {
+                self.items.push(item);
+                true
+            };
+            if !ready!(input.as_mut().poll_run(count, cx, keep)) {
+                break;
+            }
+            if count == ITEMS_PER_STEP {
+                ready!(budget::poll_step(cx));
+            }
+        }
+        Poll::Ready(())
+    }
+
+    fn room(&self) -> usize {
+        self.size - self.items.len()
+    }
+
+    /// Adds an item where windows have no gaps, and returns the window that it fills.
     #[inline]
     pub fn push(&mut self, item: T) -> Option<Vec<T>> {
-        if self.gap > 0 {
-            self.gap -= 1;
-            return None;
-        }
         self.items.push(item);
         (self.items.len() == self.size).then(|| self.advance(self.size))
     }
@@ -68,37 +121,12 @@ impl<T: Clone> Window<T> {
     /// Gives the window away whole, so only what the next one shares with it is cloned.
     #[inline]
     fn advance(&mut self, capacity: usize) -> Vec<T> {
-        let mut next = Vec::with_capacity(capacity);
-        match self.items.get(self.step..) {
-            Some(shared) => next.extend_from_slice(shared),
-            None => self.gap = self.step - self.items.len(),
+        let window = mem::replace(&mut self.items, Vec::with_capacity(capacity));
+        if self.step < window.len() {
+            self.items.extend_from_slice(&window[self.step..]);
+        } else {
+            self.gap = self.step - window.len();
         }
-        mem::replace(&mut self.items, next)
-    }
-}
-
-/// The newest `n` items.
-#[derive(Debug)]
-pub(super) struct Newest<T> {
-    pub items: VecDeque<T>,
-    pub n: usize,
-}
-
-impl<T> Newest<T> {
-    pub fn new(n: usize) -> Self {
-        let items = VecDeque::new();
-        Self { items, n }
-    }
-
-    /// Adds an item, and returns the one that is no longer among the newest.
-    #[inline]
-    pub fn push(&mut self, item: T) -> Option<T> {
-        if self.n == 0 {
-            return Some(item);
-        }
-        let is_full = self.items.len() == self.n;
-        let oldest = self.items.pop_front_if(|_| is_full);
-        self.items.push_back(item);
-        oldest
+        window
     }
 }

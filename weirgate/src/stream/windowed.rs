@@ -55,7 +55,7 @@ impl<S: Stream<Item = T>, T: Clone> Stream for Windowed<S, T> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.project();
-        let full = ready!(this.input.poll_find_map(cx, |item| this.window.push(item)));
+        let full = ready!(this.window.poll_full(this.input, cx));
         Poll::Ready(full.or_else(|| {
             if !*this.partial {
                 this.window.clear();

@@ -2,7 +2,7 @@
 
 use std::future::{pending, ready};
 use std::pin::pin;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
@@ -16,9 +16,9 @@ use crate::support::{Gauge, on_both_runtimes, on_paused_clock, waiting};
 /// A channel that holds `items` and stays open. Reading it takes budget.
 fn backlog(items: impl IntoIterator<Item = u64>) -> BoxStream<'static, u64> {
     let (sender, mut receiver) = mpsc::unbounded_channel();
-    items
-        .into_iter()
-        .for_each(|item| sender.send(item).unwrap());
+    for item in items {
+        sender.send(item).unwrap();
+    }
     let read = stream::poll_fn(move |cx| {
         let _open = &sender;
         receiver.poll_recv(cx)
@@ -212,9 +212,63 @@ fn an_input_that_was_long_idle_wakes_the_newest_waker() {
         let (query, queries) = futures::channel::mpsc::unbounded();
         let mut hits = queries.switch_map(stream::repeat);
         let mut stale = Context::from_waker(Waker::noop());
-        (0..polls).for_each(|_| assert!(hits.poll_next_unpin(&mut stale).is_pending()));
+        for _ in 0..polls {
+            assert!(hits.poll_next_unpin(&mut stale).is_pending());
+        }
         let next = waiting(hits.next());
         query.unbounded_send(7).unwrap();
         assert_eq!(next.output(), Some(7));
     }
+}
+
+#[test]
+fn an_input_that_needs_no_budget_takes_turns_with_one_that_does() {
+    on_both_runtimes!(async {
+        let pairs = stream::iter(0..).combine_latest(backlog(0..1000));
+        assert_eq!(first(1999, pairs).await.last(), Some(&(999, 999)));
+    });
+}
+
+/// An input with one item, which calls `before` first. So would another thread that got in between
+/// an operator's look at its other input and at this one.
+fn sent_after(before: impl FnOnce()) -> impl Stream<Item = char> {
+    stream::once(async {
+        before();
+        'a'
+    })
+}
+
+#[test]
+fn an_item_sent_after_the_gate_opened_is_not_skipped() {
+    on_both_runtimes!(async {
+        let (open, opened) = oneshot::channel();
+        let items = sent_after(|| open.send(()).unwrap()).skip_until(opened);
+        assert_eq!(items.collect::<Vec<_>>().await, ['a']);
+    });
+}
+
+#[test]
+fn an_item_sent_after_a_state_is_paired_with_it() {
+    on_both_runtimes!(async {
+        let (state, states) = futures::channel::mpsc::unbounded();
+        let set = |value| {
+            let state = state.clone();
+            move || state.unbounded_send(value).unwrap()
+        };
+        let items = sent_after(set(1)).chain(sent_after(set(2)));
+        let pairs = items.with_latest_from(states);
+        assert_eq!(pairs.collect::<Vec<_>>().await, [('a', 1), ('a', 2)]);
+    });
+}
+
+#[test]
+fn many_idle_prefetches_leave_the_budget_to_an_input_that_is_ready() {
+    on_paused_clock(async {
+        let idle = || stream::pending::<u64>().prefetch(1, Overflow::Wait);
+        let mut idle: Vec<_> = std::iter::repeat_with(idle).take(1000).collect();
+        for stream in &mut idle {
+            assert!(futures::poll!(stream.next()).is_pending());
+        }
+        assert_eq!(futures::poll!(backlog([7]).next()), Poll::Ready(Some(7)));
+    });
 }

@@ -136,3 +136,35 @@ fn an_idle_timeout_drops_its_input() {
         assert!(probe.was_dropped());
     });
 }
+
+#[test]
+fn a_backlog_longer_than_a_budget_meets_a_limit_of_zero() {
+    on_paused_clock(async {
+        let (sender, mut receiver) = mpsc::unbounded_channel();
+        for item in 0..1000 {
+            sender.send(item).unwrap();
+        }
+        drop(sender);
+        let output = stream::poll_fn(|cx| receiver.poll_recv(cx)).idle_timeout(Duration::ZERO);
+        assert!(output.all(async |item| item.is_ok()).await);
+    });
+}
+
+#[test]
+fn a_pause_after_fast_items_is_noticed_before_the_next_item() {
+    on_paused_clock(async {
+        for operator in SWALLOWING {
+            let (sender, receiver) = futures::channel::mpsc::unbounded();
+            let mut output = operator(receiver.boxed(), ms(100));
+            for item in 0..200 {
+                sender.unbounded_send(item).unwrap();
+            }
+            _ = futures::poll!(output.next());
+            assert!(futures::poll!(output.next()).is_pending());
+            sleep(ms(100)).await;
+            sender.unbounded_send(200).unwrap();
+            sender.unbounded_send(201).unwrap();
+            assert!(matches!(output.next().await, Some(199 | 200)));
+        }
+    });
+}

@@ -47,7 +47,10 @@ fn operators_over_borrowed_items_can_be_spawned() {
         let lengths = stream::iter(names.iter().map(|name| Ok::<_, &str>(name.as_str())))
             .resume_on_error(|error| stream::iter([Err(error)]))
             .on_ok(|names| {
-                (names.distinct_until_changed().skip_last(1).take_last(3))
+                names
+                    .distinct_until_changed()
+                    .skip_last(1)
+                    .take_last(3)
                     .buffer_until_changed(8, |name| name.len())
                     .distinct_until_changed_by(|run| run.len())
                     .scan_with(|| 0, |sum, run| sum + run.len())
