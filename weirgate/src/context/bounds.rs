@@ -11,10 +11,13 @@ use tokio_util::sync::CancellationToken;
 use crate::clock::earliest;
 use crate::sync::Mutex;
 
+/// A cancel signal. It is cloned for each job, and cloning a bare token takes a lock.
+pub(crate) type Signal = Arc<CancellationToken>;
+
 #[derive(Debug, Clone)]
 pub(crate) struct Bounds {
     pub(super) deadline: Option<Instant>,
-    pub(super) signal: Option<CancellationToken>,
+    pub(super) signal: Option<Signal>,
     inherited: Option<Link>,
 }
 
@@ -82,10 +85,10 @@ impl Bounds {
     }
 
     /// Adds a signal that also fires when the one it replaces does.
-    pub(crate) fn add_signal(&mut self) -> CancellationToken {
-        let outer = self.signal.as_ref();
+    pub(crate) fn add_signal(&mut self) -> Signal {
+        let outer = self.signal.as_deref();
         let signal = outer.map_or_else(CancellationToken::new, CancellationToken::child_token);
-        self.signal.insert(signal).clone()
+        self.signal.insert(Arc::new(signal)).clone()
     }
 
     #[inline]

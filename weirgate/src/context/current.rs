@@ -3,11 +3,11 @@
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
 
-use tokio_util::sync::CancellationToken;
 use tracing::Span;
+use tracing::level_filters::LevelFilter;
 
 use super::values::Values;
-use super::{Bounds, Link};
+use super::{Bounds, Link, Signal};
 use crate::sync::per_thread;
 
 /// The context, less the span, which `tracing` keeps.
@@ -97,19 +97,20 @@ impl Context {
     /// The span, the values and the nearest timeout of the caller, within the bounds of an owner.
     #[inline]
     pub(crate) fn within(bounds: Option<&Bounds>) -> Self {
-        Self::capture(match read(|ambient| ambient.bounds.deadline) {
-            None => bounds.cloned(),
-            deadline => Some(
-                bounds
-                    .map_or(Bounds::NONE, Bounds::clone)
-                    .shortened(deadline),
-            ),
-        })
+        let mut bounds = bounds.cloned();
+        if let deadline @ Some(_) = read(|ambient| ambient.bounds.deadline) {
+            bounds = Some(bounds.unwrap_or(Bounds::NONE).shortened(deadline));
+        }
+        Self::capture(bounds)
     }
 
     #[inline]
     pub(super) fn capture(bounds: Option<Bounds>) -> Self {
-        let span = Span::current();
+        // Asking for the span costs much more than seeing that nobody records any.
+        let span = match LevelFilter::current() {
+            LevelFilter::OFF => Span::none(),
+            _ => Span::current(),
+        };
         let values = read(|ambient| ambient.values.clone());
         if span.is_none() && values.is_none() && bounds.is_none() {
             return Self::NONE;
@@ -119,7 +120,7 @@ impl Context {
         Self(Some(Box::new(Captured { span, ambient })))
     }
 
-    pub(crate) fn with_signal(self, signal: CancellationToken) -> Self {
+    pub(crate) fn with_signal(self, signal: Signal) -> Self {
         let mut captured = self.0.unwrap_or_else(|| {
             let (span, ambient) = (Span::none(), Ambient::NONE);
             Box::new(Captured { span, ambient })

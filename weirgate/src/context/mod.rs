@@ -14,7 +14,7 @@ mod owner;
 mod signal;
 mod values;
 
-pub(crate) use bounds::{Bounds, Link};
+pub(crate) use bounds::{Bounds, Link, Signal};
 pub(crate) use current::Context;
 pub(crate) use lease::Lease;
 pub(crate) use owned::{Owned, owned};

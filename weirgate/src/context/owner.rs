@@ -10,7 +10,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::future::poll_fn;
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -27,14 +27,18 @@ struct Count {
     is_heir: bool,
 }
 
-enum Frame {
-    Unowned,
-    Owned(Option<Tally>),
+/// The owner that is being polled or dropped on a thread.
+struct Frame {
+    is_owned: Cell<bool>,
+    tally: Cell<Option<Tally>>,
 }
 
 per_thread! {
-    // `Unowned` whenever a thread ends, so it needs no destructor.
-    static FRAME: ManuallyDrop<Cell<Frame>> = ManuallyDrop::new(Cell::new(Frame::Unowned));
+    // Empty whenever a thread ends, so it needs no destructor.
+    static FRAME: ManuallyDrop<Frame> = ManuallyDrop::new(Frame {
+        is_owned: Cell::new(false),
+        tally: Cell::new(None),
+    });
 }
 
 #[derive(Debug, Default)]
@@ -46,18 +50,25 @@ impl Owner {
     /// Runs a poll or a drop, and counts the work that it cancels.
     #[inline]
     pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        struct Leave<'a>(&'a mut Owner, Frame);
-        impl Drop for Leave<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                let outer = mem::replace(&mut self.1, Frame::Unowned);
-                if let Frame::Owned(tally @ Some(_)) = FRAME.with(|frame| frame.replace(outer)) {
-                    self.0.tally = tally;
-                }
+        /// Holds the outer owner's frame, and puts it back.
+        struct Outer<'a>(bool, &'a mut Option<Tally>);
+        impl Outer<'_> {
+            #[inline(always)]
+            fn swap(&mut self) {
+                FRAME.with(|frame| {
+                    self.0 = frame.is_owned.replace(self.0);
+                    frame.tally.swap(Cell::from_mut(self.1));
+                });
             }
         }
-        let outer = FRAME.with(|frame| frame.replace(Frame::Owned(self.tally.take())));
-        let _leave = Leave(self, outer);
+        impl Drop for Outer<'_> {
+            #[inline(always)]
+            fn drop(&mut self) {
+                self.swap();
+            }
+        }
+        let mut outer = Outer(true, &mut self.tally);
+        outer.swap();
         f()
     }
 
@@ -143,12 +154,12 @@ impl Hold {
     /// A hold on the owner that is being polled or dropped on this thread, if there is one.
     pub(crate) fn current() -> Option<Self> {
         FRAME.with(|frame| {
-            let Frame::Owned(tally) = frame.replace(Frame::Unowned) else {
+            if !frame.is_owned.get() {
                 return None;
-            };
-            let tally = tally.unwrap_or_default();
+            }
+            let tally = frame.tally.take().unwrap_or_default();
             let hold = Self::on(&tally);
-            frame.set(Frame::Owned(Some(tally)));
+            frame.tally.set(Some(tally));
             Some(hold)
         })
     }

@@ -48,21 +48,29 @@ pub async fn cancelled() {
     poll_fn(|cx| {
         // The signals change when the work is detached.
         let mut current = Vec::new();
-        for_each_signal(|signal| current.push(signal.clone()));
+        for_each_signal(|signal| current.push(CancellationToken::clone(signal)));
         if current != signals {
             let wait = |signal: &CancellationToken| Box::pin(signal.clone().cancelled_owned());
             waits = current.iter().map(wait).collect();
             signals = current;
         }
-        match (waits.iter_mut()).any(|wait| wait.as_mut().poll(cx).is_ready()) {
-            true => Poll::Ready(()),
-            false => Poll::Pending,
+        for wait in &mut waits {
+            if wait.as_mut().poll(cx).is_ready() {
+                return Poll::Ready(());
+            }
         }
+        Poll::Pending
     })
     .await;
     tokio::task::coop::consume_budget().await;
 }
 
 fn for_each_signal(mut f: impl FnMut(&CancellationToken)) {
-    read(|ambient| (ambient.bounds).visit(|bounds| bounds.signal.iter().for_each(&mut f)));
+    read(|ambient| {
+        ambient.bounds.visit(|bounds| {
+            if let Some(signal) = &bounds.signal {
+                f(signal);
+            }
+        });
+    });
 }

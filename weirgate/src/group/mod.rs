@@ -7,7 +7,7 @@ use std::{fmt, io};
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 
-use crate::context::Context;
+use crate::context::{Context, Signal};
 use crate::error::nonzero;
 use crate::limit::{Limiter, Stats};
 use crate::task::{Drained, Home, OwnedRuntime, Setup, Task};
@@ -45,7 +45,7 @@ pub struct TaskGroup(Arc<Group>);
 
 struct Group {
     children: Limiter,
-    signal: CancellationToken,
+    signal: Signal,
     /// `None` runs each child where it was spawned.
     home: Option<Home>,
     threads: Option<OwnedRuntime>,
@@ -90,9 +90,10 @@ impl TaskGroup {
     }
 
     fn with(runtime: Option<Handle>, threads: Option<OwnedRuntime>) -> Self {
+        let children = Limiter::new(usize::MAX, 0);
         Self(Arc::new(Group {
-            children: Limiter::new(usize::MAX, 0),
-            signal: CancellationToken::new(),
+            signal: children.signal().clone(),
+            children,
             home: runtime.map(Home::Runtime),
             threads,
         }))
@@ -116,8 +117,8 @@ impl TaskGroup {
             Some(home) => home.clone(),
             None => Home::current(),
         };
-        let context = Context::background().with_signal(self.0.signal.clone());
-        self.0.children.submit_as(future, Setup::new(home, context))
+        let setup = Setup::new(home, Context::background());
+        self.0.children.submit_as(future, setup)
     }
 
     /// The running children, as `active`, and how the others ended.

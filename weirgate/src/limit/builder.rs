@@ -1,7 +1,6 @@
 //! A limiter's options.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::Limiter;
@@ -89,7 +88,7 @@ impl LimiterBuilder {
             ..Extras::default()
         };
         ledger.extras = (!extras.is_empty()).then(|| Box::new(extras));
-        let gate = Arc::new(Gate::new(ledger, self.name, self.max_wait));
+        let gate = Gate::new(ledger, self.name, self.max_wait);
         Limiter { gate }
     }
 }

@@ -5,7 +5,9 @@ use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::Terms;
@@ -20,7 +22,8 @@ use crate::task::{Ending, Parker};
 
 #[derive(Clone, Copy)]
 enum Stage {
-    New,
+    /// With the limit on its wait, if the caller has one of its own.
+    New(Option<Duration>),
     Queued(Ticket),
     Holding,
     Refused(Rejected),
@@ -31,6 +34,7 @@ enum Stage {
 pub(super) struct Claim<G: Deref<Target = Gate>> {
     pub(super) gate: G,
     stage: Stage,
+    /// `None` unless they need a fair queue, which the gate's shortcuts are no use for.
     terms: Option<Box<Terms>>,
     deadline: Option<Bounds>,
     /// How the slot is counted when it goes back. `None` while it is unused.
@@ -44,7 +48,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     pub(super) fn new(gate: G) -> Self {
         Self {
             gate,
-            stage: Stage::New,
+            stage: Stage::New(None),
             terms: None,
             deadline: None,
             ending: None,
@@ -55,7 +59,8 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     #[inline]
     pub(super) fn on_terms(gate: G, terms: Terms) -> Self {
         let mut claim = Self::new(gate);
-        claim.terms = terms.boxed();
+        claim.stage = Stage::New(terms.max_wait);
+        claim.terms = terms.needs_fairness().then(|| Box::new(terms));
         claim
     }
 
@@ -64,13 +69,9 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         self.terms.as_deref().unwrap_or(PLAIN)
     }
 
-    /// Whether the gate's shortcuts apply.
     #[inline]
     fn is_plain(&self) -> bool {
-        !self
-            .terms
-            .as_ref()
-            .is_some_and(|terms| terms.needs_fairness())
+        self.terms.is_none()
     }
 
     /// Takes a slot now, or is refused.
@@ -104,9 +105,10 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     /// Waits for a slot on a plain thread.
     pub(super) fn block(&mut self) -> Result<(), Rejected> {
-        if !self.take_lent() {
+        if !self.decide_unlocked() {
             let waker = Parker::waker();
-            self.arrive(&waker, Bounds::current());
+            self.deadline = self.gate.wait_deadline(Bounds::current(), None);
+            self.arrive(&waker, None);
             while let Stage::Queued(ticket) = self.stage {
                 let deadline = self.deadline();
                 Parker::park(deadline);
@@ -125,36 +127,51 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         taken
     }
 
+    /// Takes a lent slot, or is refused by a gate that is known to be full. False if neither.
+    #[inline]
+    fn decide_unlocked(&mut self) -> bool {
+        if self.take_lent() {
+            return true;
+        }
+        let is_shed = self.is_plain() && self.gate.shed(Pressure::Full).is_err();
+        if is_shed {
+            self.stage = Stage::Refused(Rejected::Full);
+        }
+        is_shed
+    }
+
     #[inline]
     fn deadline(&self) -> Option<Instant> {
         self.deadline.as_ref()?.deadline()
     }
 
+    /// True if the gate's shared timer, on `runtime`, will wake the caller by its deadline.
     #[inline]
-    fn arrive(&mut self, waker: &Waker, context: Option<Bounds>) {
-        if self.is_plain()
-            && let Err(reason) = self.gate.shed(Pressure::Full)
-        {
-            self.stage = Stage::Refused(reason);
-            return;
-        }
-        self.deadline = self.gate.wait_deadline(context, self.terms());
-        let mut may_be_decided = false;
-        self.stage = self
-            .gate
-            .edit(|ledger, _| match ledger.arrive(self.terms(), true) {
-                Ok(Arrival::Granted) => Stage::Holding,
-                Ok(Arrival::MustWait) => {
-                    // A fair queue takes every newcomer in, and then sees who goes first or loses out.
-                    may_be_decided = ledger.room() == 0 || ledger.active < ledger.limit;
-                    let party = Party::Caller(waker.clone());
-                    Stage::Queued(ledger.enqueue(party, self.deadline.clone(), self.terms()))
-                }
-                Err(reason) => Stage::Refused(reason),
-            });
+    fn arrive(&mut self, waker: &Waker, runtime: Option<&Handle>) -> bool {
+        let (mut may_be_decided, mut shares_timer) = (false, false);
+        self.stage = self.gate.edit(|ledger, effects| {
+            match ledger.arrive(self.terms(), true) {
+                Ok(Arrival::Granted) => return Stage::Holding,
+                Ok(Arrival::MustWait) => {}
+                Err(reason) => return Stage::Refused(reason),
+            }
+            // A fair queue takes every newcomer in, and then sees who goes first or loses out.
+            may_be_decided = ledger.room() == 0 || ledger.active < ledger.limit;
+            let party = Party::Caller(waker.clone());
+            let ticket;
+            (ticket, shares_timer) = ledger.enqueue(
+                party,
+                self.deadline.as_ref(),
+                runtime,
+                self.terms(),
+                effects,
+            );
+            Stage::Queued(ticket)
+        });
         if may_be_decided {
             self.refresh(waker);
         }
+        shares_timer
     }
 
     /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
@@ -170,25 +187,21 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
     fn check(&mut self, ticket: Ticket, waker: Option<&Waker>) {
         let mut _stale = None;
-        let verdict = self
-            .gate
-            .edit(|ledger, _| match (ledger.queue.get_mut(ticket), waker) {
-                (Some(waiter), Some(waker)) => {
-                    if !matches!(&waiter.party, Party::Caller(known) if known.will_wake(waker)) {
-                        _stale = Some(mem::replace(
-                            &mut waiter.party,
-                            Party::Caller(waker.clone()),
-                        ));
-                    }
-                    None
-                }
-                (Some(_), None) => {
-                    _stale = ledger.dequeue(ticket).map(|waiter| waiter.party);
-                    ledger.totals.count_refusal(Rejected::TimedOut);
-                    Some(Err(Rejected::TimedOut))
-                }
-                (None, _) => Some(ledger.verdict(ticket)),
-            });
+        let verdict = self.gate.edit(|ledger, _| {
+            let Some(waiter) = ledger.queue.get_mut(ticket) else {
+                return Some(ledger.verdict(ticket));
+            };
+            let Some(waker) = waker else {
+                _stale = ledger.dequeue(ticket);
+                ledger.totals.count_refusal(Rejected::TimedOut);
+                return Some(Err(Rejected::TimedOut));
+            };
+            if !matches!(&waiter.party, Party::Caller(known) if known.will_wake(waker)) {
+                let party = Party::Caller(waker.clone());
+                _stale = Some(mem::replace(&mut waiter.party, party));
+            }
+            None
+        });
         if let Some(verdict) = verdict {
             self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
         }
@@ -247,7 +260,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         alarm: Pin<&mut Alarm>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
-        if !(matches!(self.stage, Stage::New) && self.take_lent()) {
+        if !(matches!(self.stage, Stage::New(_)) && self.decide_unlocked()) {
             ready!(self.poll_locked(alarm, cx));
         }
         // The budget is spent after the decision, so that running out cannot reorder arrivals.
@@ -257,11 +270,21 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     #[inline(never)]
     fn poll_locked(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<()> {
-        match self.stage {
-            Stage::New => self.arrive(cx.waker(), Bounds::current()),
-            _ => self.refresh(cx.waker()),
+        let mut shares_timer = false;
+        if let Stage::New(max_wait) = self.stage {
+            self.deadline = self.gate.wait_deadline(Bounds::current(), max_wait);
+            let runtime = self
+                .deadline
+                .as_ref()
+                .and_then(|_| Handle::try_current().ok());
+            shares_timer = self.arrive(cx.waker(), runtime.as_ref());
+        } else {
+            self.refresh(cx.waker());
         }
         if let Stage::Queued(ticket) = self.stage {
+            if shares_timer {
+                return Poll::Pending;
+            }
             ready!(alarm.as_mut().poll_at(self.deadline(), cx));
             self.check(ticket, None);
         }

@@ -59,9 +59,9 @@ impl Extras {
         }
         if let Some(fairness) = &mut self.fairness {
             fairness.start(terms);
-            ticket
-                .into_iter()
-                .for_each(|ticket| fairness.dequeue(ticket));
+            if let Some(ticket) = ticket {
+                fairness.dequeue(ticket);
+            }
         }
         #[cfg(feature = "metrics")]
         if let Some(meter) = &mut self.meter {
@@ -98,7 +98,9 @@ impl Ledger {
     #[cold]
     pub(super) fn be_fair(&mut self) {
         let extras = self.extras.get_or_insert_default();
-        (extras.fairness).get_or_insert_with(|| Fairness::new(self.active, self.queue.tickets()));
+        if extras.fairness.is_none() {
+            extras.fairness = Some(Fairness::new(self.active, self.queue.tickets()));
+        }
     }
 
     /// Serves a fair queue, and evicts from it the waiter that a newcomer has left no place for.
@@ -106,9 +108,9 @@ impl Ledger {
         self.grant(effects);
         while self.queue.len() > self.capacity
             && let Some(ticket) = self.fairness().and_then(Fairness::to_evict)
-            && let Some(waiter) = self.dequeue(ticket)
+            && let Some(party) = self.dequeue(ticket)
         {
-            self.turn_away(ticket, waiter, Rejected::Full, effects);
+            self.turn_away(ticket, party, Rejected::Full, effects);
             self.grant(effects);
         }
     }
@@ -124,10 +126,12 @@ impl Ledger {
         };
         #[cfg(feature = "metrics")]
         if let Some(reading) = extras.meter.as_mut().and_then(|meter| meter.read(stats)) {
-            effects.push(super::effects::Effect::Report(Box::new(reading)));
+            effects.later(move |_| reading.report());
         }
         // Building the index takes a pass over the queue, so it is kept until that is empty.
-        (extras.fairness).take_if(|fairness| !fairness.is_needed() && self.queue.is_empty());
+        if self.queue.is_empty() {
+            extras.fairness.take_if(|fairness| !fairness.is_needed());
+        }
         self.extras.take_if(|extras| extras.is_empty());
     }
 }

@@ -1,25 +1,28 @@
 //! The state that a limiter's clones share, and the one way to change it.
 
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 
+use super::Stats;
 use super::effects::Effects;
 use super::ledger::Ledger;
 use super::loan::Loan;
-use super::lobby::Lobby;
+use super::lobby::{Behind, Lobby};
 use super::queue::Ticket;
 use super::revocation::Revocation;
-use super::{Stats, Terms};
 use crate::clock;
-use crate::context::Bounds;
+use crate::context::{Bounds, Signal};
 use crate::error::Rejected;
 use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, Ordering};
 
 /// How an open gate stood after the last edit.
 #[derive(Clone, Copy)]
 pub(super) enum Pressure {
-    /// The ledger has to decide.
+    /// A slot is free, and is not on loan.
+    Free,
+    /// The loan, the lobby or the ledger has to decide.
     Unknown,
     /// No slot is free.
     Busy,
@@ -27,13 +30,14 @@ pub(super) enum Pressure {
     Full,
 }
 
-/// Who makes an edit, which decides what becomes of the lobby.
+/// Who makes an edit, which decides what becomes of the lobby and the loan.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Editor {
     /// Is likely to submit more, so the lobby is opened.
     Submitter,
-    /// Only takes from the front of the queue, so the lobby stays as it is.
+    /// Only takes from the front of the queue or the line, so the lobby stays as it is.
     Worker,
+    /// Only its edits lend slots, since jobs cannot use a loan.
     Other,
 }
 
@@ -51,28 +55,45 @@ pub(super) struct Gate {
     /// Fires when a watched limiter becomes idle, and on each release by one that is closed.
     pub(super) changed: Notify,
     pub(super) revocation: Revocation,
-    pub(super) max_wait: Option<Duration>,
     pub(super) name: Option<String>,
+    pub(super) max_wait: Option<Duration>,
+    /// Set for a group.
+    pub(super) signal: OnceLock<Signal>,
+    this: Weak<Self>,
     pub(super) lobby: Lobby,
 }
 
 impl Gate {
-    pub(super) fn new(ledger: Ledger, name: Option<String>, max_wait: Option<Duration>) -> Self {
-        let gate = Self {
+    pub(super) fn new(
+        ledger: Ledger,
+        name: Option<String>,
+        max_wait: Option<Duration>,
+    ) -> Arc<Self> {
+        // A limiter with extras reports its first figures. Others wait for their first caller.
+        let has_extras = ledger.extras.is_some();
+        let gate = Arc::new_cyclic(|this| Self {
             _gap: Gap::default(),
             loan: Loan::new(),
             granted_below: AtomicU64::new(0),
-            pressure: AtomicU8::new(Pressure::Unknown as u8),
+            pressure: AtomicU8::new(Pressure::Free as u8),
             ledger: Mutex::new(ledger),
             shed: AtomicU64::new(0),
             changed: Notify::new(),
             revocation: Revocation::default(),
             max_wait,
             name,
+            signal: OnceLock::new(),
+            this: this.clone(),
             lobby: Lobby::default(),
-        };
-        gate.edit(|_, _| ());
+        });
+        if has_extras {
+            gate.edit(|_, _| ());
+        }
         gate
+    }
+
+    pub(super) fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a gate is in use")
     }
 
     /// Changes the ledger, then serves the queue.
@@ -95,8 +116,9 @@ impl Gate {
         if ledger.is_lent {
             self.recall(&mut ledger);
         }
-        if ledger.has_lobby && editor != Editor::Worker {
+        if ledger.lobby != Behind::Nothing && editor != Editor::Worker {
             self.lobby.close(&mut ledger);
+            ledger.grant(&mut effects);
         }
         let was_active = ledger.active;
         let result = f(&mut ledger, &mut effects);
@@ -105,7 +127,7 @@ impl Gate {
         let mut opens_lobby = editor == Editor::Submitter;
         loop {
             ledger.grant(&mut effects);
-            if !(ledger.has_lobby && ledger.queue.is_empty()) {
+            if !ledger.is_lobby_next() {
                 break;
             }
             self.lobby.close(&mut ledger);
@@ -116,13 +138,16 @@ impl Gate {
         } else if opens_lobby {
             self.lobby.open(&mut ledger);
         }
+        if ledger.timer.is_some() && ledger.queue.is_empty() {
+            ledger.ring_timer(true, &mut effects);
+        }
         // A paused limiter becomes idle with no release, when its last waiter leaves.
         let notify =
             ledger.is_watched && (was_released || ledger.is_idle()) && ledger.tell_watchers();
-        self.publish(&mut ledger);
+        self.publish(&mut ledger, editor);
         drop(ledger);
 
-        effects.apply();
+        effects.apply(self);
         if notify {
             self.changed.notify_waiters();
         }
@@ -144,27 +169,35 @@ impl Gate {
 
     /// Updates all that callers read without the lock.
     #[inline]
-    fn publish(&self, ledger: &mut Ledger) {
-        let pressure = if ledger.closed || ledger.active < ledger.limit || ledger.extras.is_some() {
+    fn publish(&self, ledger: &mut Ledger, editor: Editor) {
+        let pressure = if ledger.closed || ledger.extras.is_some() || ledger.lobby == Behind::Line {
             Pressure::Unknown
-        } else if ledger.queue.len() < ledger.capacity {
-            Pressure::Busy
+        } else if ledger.active >= ledger.limit {
+            match ledger.room() {
+                0 => Pressure::Full,
+                _ => Pressure::Busy,
+            }
+        } else if editor == Editor::Other && !ledger.is_watched {
+            // With a slot free and no extras, nobody is queued.
+            ledger.active += self.loan.lend(ledger.limit - ledger.active);
+            ledger.is_lent = true;
+            Pressure::Unknown
         } else {
-            Pressure::Full
+            Pressure::Free
         };
         self.pressure.store(pressure as u8, Ordering::Release);
         if ledger.refusals.is_empty() {
-            (self.granted_below).store(ledger.served_below, Ordering::Release);
+            let served_below = ledger.served_below;
+            self.granted_below.store(served_below, Ordering::Release);
         }
-        // With a slot free and no extras, nobody is queued.
-        if ledger.active < ledger.limit
-            && !ledger.closed
-            && !ledger.is_watched
-            && ledger.extras.is_none()
-        {
-            ledger.active += self.loan.lend(ledger.limit - ledger.active);
-            ledger.is_lent = true;
-        }
+    }
+
+    /// True if a slot is known to be free. One may be even if not.
+    #[inline]
+    pub(super) fn has_free_slot(&self) -> bool {
+        self.pressure.load(Ordering::Acquire) == Pressure::Free as u8
+            || self.loan.has_free()
+            || self.lobby.has_places(Behind::Line)
     }
 
     /// Refuses a newcomer without the lock, if the pressure is known to be at least `at`.
@@ -184,8 +217,12 @@ impl Gate {
 
     /// What ends a wait that starts now.
     #[inline(always)]
-    pub(super) fn wait_deadline(&self, context: Option<Bounds>, terms: &Terms) -> Option<Bounds> {
-        let Some(max_wait) = terms.max_wait.or(self.max_wait) else {
+    pub(super) fn wait_deadline(
+        &self,
+        context: Option<Bounds>,
+        max_wait: Option<Duration>,
+    ) -> Option<Bounds> {
+        let Some(max_wait) = max_wait.or(self.max_wait) else {
             return context;
         };
         match clock::after(max_wait) {

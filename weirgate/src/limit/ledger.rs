@@ -10,9 +10,13 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
+use tokio::runtime::Handle;
+
 use super::effects::{Effect, Effects};
 use super::extras::Extras;
+use super::lobby::Behind;
 use super::queue::{Queue, Ticket};
+use super::timers::{SharedTimer, time_job};
 use super::{Stats, Terms, Totals};
 use crate::clock::has_passed;
 use crate::context::Bounds;
@@ -32,6 +36,7 @@ pub(super) enum Party {
 pub(super) struct Waiter {
     pub(super) party: Party,
     pub(super) deadline: Option<Bounds>,
+    pub(super) shares_timer: bool,
 }
 
 /// The answer to a newcomer that is not refused.
@@ -44,7 +49,7 @@ pub(super) enum Arrival {
 #[repr(C)]
 pub(super) struct Ledger {
     pub(super) is_lent: bool,
-    pub(super) has_lobby: bool,
+    pub(super) lobby: Behind,
     pub(super) closed: bool,
     /// Whether someone waits for the limiter to drain.
     pub(super) is_watched: bool,
@@ -52,6 +57,7 @@ pub(super) struct Ledger {
     pub(super) active: usize,
     pub(super) queue: Queue<Waiter>,
     pub(super) extras: Option<Box<Extras>>,
+    pub(super) timer: Option<Box<SharedTimer>>,
     /// No ticket below this one is still queued.
     pub(super) served_below: Ticket,
     pub(super) totals: Totals,
@@ -71,9 +77,10 @@ impl Ledger {
             capacity,
             active: 0,
             is_lent: false,
-            has_lobby: false,
+            lobby: Behind::Nothing,
             queue: Queue::default(),
             extras: None,
+            timer: None,
             served_below: 0,
             refusals: BTreeMap::new(),
             crew: Crew::default(),
@@ -127,30 +134,50 @@ impl Ledger {
         Ok(Arrival::MustWait)
     }
 
+    /// Gives the ticket, and whether the shared timer will end the wait in time. `runtime` has a
+    /// caller's timers, unless it is a plain thread.
     #[inline]
     pub(super) fn enqueue(
         &mut self,
         party: Party,
-        deadline: Option<Bounds>,
+        deadline: Option<&Bounds>,
+        runtime: Option<&Handle>,
         terms: &Terms,
-    ) -> Ticket {
+        effects: &mut Effects,
+    ) -> (Ticket, bool) {
+        let ticket = self.queue.next_ticket();
+        let due = deadline.and_then(Bounds::deadline);
+        let deadline = deadline.filter(|_| due.is_some());
+        let runtime = match &party {
+            Party::Job(job) => job.header().home.runtime(),
+            Party::Caller(_) => runtime,
+        };
+        let timed = due.zip(runtime);
+        let shares_timer = timed.is_some_and(|(due, on)| self.share_timer(due, on, effects));
         if let Party::Job(job) = &party {
-            job.header().set_ticket(self.queue.next_ticket());
+            job.header().set_ticket(ticket);
+            if let Some(bounds) = deadline.filter(|_| !shares_timer) {
+                time_job(job.clone(), ticket, bounds.clone(), effects);
+            }
         }
-        let ticket = self.queue.push(Waiter { party, deadline });
+        self.queue.push(Waiter {
+            party,
+            deadline: deadline.cloned(),
+            shares_timer,
+        });
         if let Some(extras) = &mut self.extras {
             extras.enqueue(ticket, terms);
         }
-        ticket
+        (ticket, shares_timer)
     }
 
     /// Takes a waiter out of the queue, without a slot.
-    pub(super) fn dequeue(&mut self, ticket: Ticket) -> Option<Waiter> {
+    pub(super) fn dequeue(&mut self, ticket: Ticket) -> Option<Party> {
         let waiter = self.queue.remove(ticket)?;
         if let Some(extras) = &mut self.extras {
             extras.dequeue(ticket);
         }
-        Some(waiter)
+        Some(waiter.party)
     }
 
     /// The places in the queue that are free.
@@ -195,32 +222,54 @@ impl Ledger {
     }
 
     /// Gives free slots to the waiter whose turn it is, if there is one and it fits.
-    #[inline]
+    #[inline(always)]
     pub(super) fn grant_one(&mut self, effects: &mut Effects) -> Option<Party> {
+        if self.fairness().is_some() {
+            return self.grant_fairly(effects);
+        }
         while self.active < self.limit {
-            let next = self.fairness().map(|fairness| fairness.next());
-            let (ticket, waiter, terms) = match &next {
-                None => {
-                    let (ticket, waiter) = self.queue.pop()?;
-                    self.served_below = ticket + 1;
-                    (ticket, waiter, PLAIN)
-                }
-                Some(next) => {
-                    let (ticket, terms) = next.as_ref().filter(|(_, terms)| self.fits(terms))?;
-                    (*ticket, self.queue.remove(*ticket)?, terms)
-                }
-            };
-            if (waiter.deadline.as_ref()).is_some_and(|bounds| has_passed(bounds.deadline())) {
-                self.extras
-                    .iter_mut()
-                    .for_each(|extras| extras.dequeue(ticket));
-                self.turn_away(ticket, waiter, Rejected::TimedOut, effects);
-                continue;
+            let (ticket, waiter) = self.queue.pop()?;
+            self.served_below = ticket + 1;
+            if let Some(party) = self.grant_unless_late(ticket, waiter, PLAIN, effects) {
+                return Some(party);
             }
-            self.occupy(Some(ticket), terms);
-            return Some(waiter.party);
         }
         None
+    }
+
+    #[inline(never)]
+    fn grant_fairly(&mut self, effects: &mut Effects) -> Option<Party> {
+        while self.active < self.limit {
+            let next = self.fairness()?.next();
+            let (ticket, terms) = next.filter(|(_, terms)| self.fits(terms))?;
+            let waiter = self.queue.remove(ticket)?;
+            if let Some(party) = self.grant_unless_late(ticket, waiter, &terms, effects) {
+                return Some(party);
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn grant_unless_late(
+        &mut self,
+        ticket: Ticket,
+        waiter: Waiter,
+        terms: &Terms,
+        effects: &mut Effects,
+    ) -> Option<Party> {
+        let Waiter {
+            party, deadline, ..
+        } = waiter;
+        if deadline.is_some_and(|bounds| has_passed(bounds.deadline())) {
+            if let Some(extras) = &mut self.extras {
+                extras.dequeue(ticket);
+            }
+            self.turn_away(ticket, party, Rejected::TimedOut, effects);
+            return None;
+        }
+        self.occupy(Some(ticket), terms);
+        Some(party)
     }
 
     /// Sets going a party that has been given a slot.
@@ -233,7 +282,9 @@ impl Ledger {
     }
 
     pub(super) fn start_job(&mut self, job: JobRef, effects: &mut Effects) {
-        effects.push(Effect::Start(self.crew.assign(job)));
+        if let Some(start) = self.crew.assign(job, self.limit) {
+            effects.push(Effect::Start(start));
+        }
     }
 
     /// Refuses all waiters but the first `kept`.
@@ -243,8 +294,8 @@ impl Ledger {
         }
         let tickets: Vec<_> = self.queue.tickets().skip(kept).collect();
         for ticket in tickets {
-            let waiter = self.dequeue(ticket).expect("listed above");
-            self.turn_away(ticket, waiter, reason, effects);
+            let party = self.dequeue(ticket).expect("listed above");
+            self.turn_away(ticket, party, reason, effects);
         }
     }
 
@@ -253,12 +304,12 @@ impl Ledger {
     pub(super) fn turn_away(
         &mut self,
         ticket: Ticket,
-        waiter: Waiter,
+        party: Party,
         reason: Rejected,
         effects: &mut Effects,
     ) {
         self.totals.count_refusal(reason);
-        match waiter.party {
+        match party {
             Party::Caller(waker) => {
                 self.refusals.insert(ticket, reason);
                 effects.wake(waker);

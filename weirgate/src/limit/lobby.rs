@@ -1,72 +1,129 @@
-//! Places at the back of the queue that submitters fill without the ledger's lock.
+//! Places that submitters fill without the ledger's lock, behind jobs that are waiting anyway.
 //!
 //! It keeps a thread that submits and the workers that finish off each other's cache lines.
 //!
-//! 1. The lobby is open only while the queue is not empty, so no slot is free for those in it.
-//! 2. Every edit but a worker's release closes it first, which moves its waiters to the queue.
+//! 1. The lobby is open only behind the queue, or behind the crew's line. An edit that leaves that
+//!    empty closes it, and the crew's recruiter edits until its line is.
+//! 2. Every edit but a worker's closes it first, so the places that it was given stay free.
+//! 3. Closing moves its jobs to the queue.
 
 use super::ledger::{Ledger, Party, Waiter};
 use super::queue::Ticket;
-use crate::sync::{AtomicBool, Gap, Mutex, Ordering};
-use crate::task::JobRef;
+use crate::sync::{AtomicU8, Gap, Mutex, Ordering};
+use crate::task::{Home, JobRef};
 
 /// Bounds the work of closing the lobby.
 const MOST_PLACES: usize = 1024;
 
+/// What the lobby's jobs wait behind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Behind {
+    /// The lobby is closed.
+    Nothing,
+    /// Its places are places in the queue.
+    Queue,
+    /// Its places are free slots, and its jobs wait only for a worker.
+    Line,
+}
+
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Lobby {
-    /// Spares submitters the lock while the lobby is closed.
-    is_open: AtomicBool,
+    _gap_before: Gap,
+    /// A `Behind`, and `Nothing` if no place is left. It spares submitters the lock.
+    vacancy: AtomicU8,
     room: Mutex<Room>,
-    _gap: Gap,
+    _gap_after: Gap,
 }
 
 #[derive(Default)]
 struct Room {
     places: usize,
     next_ticket: Ticket,
+    /// Set behind the line, which a job of another home must not wait for.
+    home: Option<Home>,
     jobs: Vec<JobRef>,
 }
 
 impl Lobby {
-    /// Queues a job that has no deadline, or hands it back for the ledger to decide.
+    /// Admits a job that has no deadline, or hands it back for the ledger to decide.
     #[inline]
     pub(super) fn enter(&self, job: JobRef) -> Result<(), JobRef> {
-        if !self.is_open.load(Ordering::Relaxed) {
+        if self.has_places(Behind::Nothing) {
             return Err(job);
         }
+        let header = job.header();
         let mut room = self.room.lock();
-        if room.places == 0 {
+        if room.places == 0 || room.home.as_ref().is_some_and(|it| !it.is(&header.home)) {
             return Err(job);
         }
         room.places -= 1;
-        job.header().set_ticket(room.next_ticket);
+        if room.places == 0 {
+            self.show(Behind::Nothing);
+        }
+        header.set_ticket(room.next_ticket);
         room.next_ticket += 1;
         room.jobs.push(job);
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn has_places(&self, behind: Behind) -> bool {
+        self.vacancy.load(Ordering::Relaxed) == behind as u8
+    }
+
+    #[inline]
     pub(super) fn open(&self, ledger: &mut Ledger) {
-        if ledger.closed || ledger.queue.is_empty() {
+        let (behind, places) = if !ledger.queue.is_empty() {
+            (Behind::Queue, ledger.room())
+        } else if ledger.crew.has_line() {
+            (Behind::Line, ledger.limit.saturating_sub(ledger.active))
+        } else {
             return;
+        };
+        if places > 0 && !ledger.closed {
+            self.open_behind(behind, places, ledger);
         }
+    }
+
+    fn open_behind(&self, behind: Behind, places: usize, ledger: &mut Ledger) {
+        let home = ledger.crew.recruiting().filter(|_| behind == Behind::Line);
         let mut room = self.room.lock();
-        room.places = ledger.room().min(MOST_PLACES);
+        room.places = places.min(MOST_PLACES);
         room.next_ticket = ledger.queue.next_ticket();
-        self.is_open.store(true, Ordering::Relaxed);
-        ledger.has_lobby = true;
+        room.home = home.cloned();
+        self.show(behind);
+        ledger.lobby = behind;
     }
 
     pub(super) fn close(&self, ledger: &mut Ledger) {
         let mut room = self.room.lock();
-        room.places = 0;
-        self.is_open.store(false, Ordering::Relaxed);
-        ledger.has_lobby = false;
+        (room.places, room.home) = (0, None);
+        self.show(Behind::Nothing);
+        ledger.lobby = Behind::Nothing;
         for job in room.jobs.drain(..) {
-            let party = Party::Job(job);
-            let deadline = None;
-            ledger.queue.push(Waiter { party, deadline });
+            ledger.queue.push(Waiter {
+                party: Party::Job(job),
+                deadline: None,
+                shares_timer: false,
+            });
+        }
+    }
+
+    #[inline]
+    fn show(&self, vacancy: Behind) {
+        self.vacancy.store(vacancy as u8, Ordering::Relaxed);
+    }
+}
+
+impl Ledger {
+    /// Whether the lobby is open, and nothing is left ahead of it.
+    #[inline]
+    pub(super) fn is_lobby_next(&self) -> bool {
+        match self.lobby {
+            Behind::Nothing => false,
+            Behind::Queue => self.queue.is_empty(),
+            Behind::Line => !self.crew.has_line(),
         }
     }
 }

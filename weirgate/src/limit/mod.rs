@@ -27,6 +27,7 @@ mod run;
 mod stats;
 mod submit;
 mod terms;
+mod timers;
 mod turn;
 
 pub use admit::Admit;

@@ -55,10 +55,17 @@ impl<W> Queue<W> {
 
     /// The waiters' tickets, front first.
     pub(super) fn tickets(&self) -> impl Iterator<Item = Ticket> {
-        (self.line.iter()).filter_map(|(ticket, waiter)| waiter.as_ref().map(|_| *ticket))
+        self.waiters_from(0).map(|(ticket, _)| ticket)
     }
 
-    #[inline]
+    /// The waiters whose tickets are `first` or later, front first.
+    pub(super) fn waiters_from(&self, first: Ticket) -> impl Iterator<Item = (Ticket, &W)> {
+        let start = self.line.partition_point(|entry| entry.0 < first);
+        let entries = self.line.range(start..);
+        entries.filter_map(|(ticket, waiter)| Some((*ticket, waiter.as_ref()?)))
+    }
+
+    #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<(Ticket, W)> {
         let (ticket, waiter) = self.line.pop_front()?;
         self.note_departure();

@@ -1,6 +1,6 @@
 //! Telling permits that a shutdown's grace has ended. Listening takes no turn at the ledger.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Notify;
 use tokio::sync::futures::OwnedNotified;
@@ -10,7 +10,8 @@ use crate::sync::{AtomicBool, AtomicUsize, Ordering};
 #[derive(Default)]
 pub(super) struct Revocation {
     has_fired: AtomicBool,
-    signal: Arc<Notify>,
+    /// Made when first needed, as most limiters have no listener.
+    signal: OnceLock<Arc<Notify>>,
     /// Permits whose holders listen, and which a shutdown therefore waits a moment for.
     listeners: AtomicUsize,
 }
@@ -18,14 +19,18 @@ pub(super) struct Revocation {
 impl Revocation {
     pub(super) fn fire(&self) {
         self.has_fired.store(true, Ordering::SeqCst);
-        self.signal.notify_waiters();
+        self.signal().notify_waiters();
     }
 
     /// `None` if it has fired.
     pub(super) fn listen(&self) -> Option<OwnedNotified> {
         // Made before the flag is read, so that a revocation shows in one or the other.
-        let fired = self.signal.clone().notified_owned();
+        let fired = self.signal().clone().notified_owned();
         (!self.has_fired.load(Ordering::SeqCst)).then_some(fired)
+    }
+
+    fn signal(&self) -> &Arc<Notify> {
+        self.signal.get_or_init(Arc::default)
     }
 
     pub(super) fn add_listener(&self) {

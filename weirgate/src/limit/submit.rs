@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::Terms;
-use super::effects::Effect;
+use super::effects::{Effect, Effects};
 use super::gate::{Editor, Gate};
-use super::ledger::{Arrival, PLAIN, Party};
-use super::queue::Ticket;
-use crate::clock::has_passed;
-use crate::context::Bounds;
-use crate::error::{Rejected, TaskError};
-use crate::task::{Ending, Header, Job, JobRef, Keeper, Next, Setup, Task};
+use super::ledger::{Arrival, Ledger, PLAIN, Party};
+use crate::context::{Bounds, Signal};
+use crate::error::Rejected;
+use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Next, Quota, Setup, Task};
 
 impl Gate {
     #[inline]
@@ -37,13 +35,13 @@ impl Gate {
     {
         let keeper = Arc::new(OnTerms(self.clone(), terms));
         let (job, task) = Job::create(future, setup, Some(keeper));
-        let deadline = self.wait_deadline(job.header().bounds(), &terms);
+        let deadline = self.wait_deadline(job.header().bounds(), terms.max_wait);
         self.decide(job, deadline, &terms);
         task
     }
 
-    fn admit(self: &Arc<Self>, job: JobRef) {
-        let deadline = self.wait_deadline(job.header().bounds(), PLAIN);
+    fn admit(&self, job: JobRef) {
+        let deadline = self.wait_deadline(job.header().bounds(), None);
         let turned_back = match deadline {
             None => self.lobby.enter(job).err(),
             Some(_) => Some(job),
@@ -53,28 +51,17 @@ impl Gate {
         }
     }
 
-    fn decide(self: &Arc<Self>, job: JobRef, deadline: Option<Bounds>, terms: &Terms) {
-        let timed = deadline.clone().map(|deadline| (job.clone(), deadline));
-        let ticket = self.edit_as(Editor::Submitter, |ledger, effects| {
-            match ledger.arrive(terms, true) {
-                Ok(Arrival::Granted) => ledger.start_job(job, effects),
-                Ok(Arrival::MustWait) => {
-                    return Some(ledger.enqueue(Party::Job(job), deadline, terms));
-                }
-                Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
-            }
-            None
+    fn decide(&self, job: JobRef, deadline: Option<Bounds>, terms: &Terms) {
+        self.edit_as(Editor::Submitter, |ledger, effects| {
+            let arrival = ledger.arrive(terms, true);
+            ledger.place(job, arrival, deadline.as_ref(), terms, effects);
         });
-        if let (Some(ticket), Some((job, deadline))) = (ticket, timed) {
-            self.time_wait(&job, ticket, deadline);
-        }
     }
 
     pub(super) fn admit_when_room(&self, job: JobRef) {
-        self.edit(|ledger, effects| match ledger.arrive_for_room() {
-            Ok(Arrival::Granted) => ledger.start_job(job, effects),
-            Ok(Arrival::MustWait) => _ = ledger.enqueue(Party::Job(job), None, PLAIN),
-            Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
+        self.edit(|ledger, effects| {
+            let arrival = ledger.arrive_for_room();
+            ledger.place(job, arrival, None, PLAIN, effects);
         });
     }
 
@@ -83,71 +70,53 @@ impl Gate {
         let mut _filed = None;
         self.edit_as(Editor::Worker, |ledger, effects| {
             ledger.release(Some(ending), terms);
-            match ledger.grant_one(effects) {
-                Some(Party::Job(next)) if worker.is_some() && next.header().home.is(&job.home) => {
+            if let Some(worker) = worker {
+                if let Some(next) = ledger.next_job_at(&job.home, effects) {
                     _filed = ledger.crew.succeed(job, next.clone());
                     return Next::Run(next);
                 }
-                Some(party) => ledger.start(party, effects),
-                None => {}
-            }
-            if let Some(worker) = worker.filter(|_| !ledger.closed && ledger.crew.wants_spare()) {
-                ledger.crew.linger(job, worker.clone());
-                return Next::Linger;
+                if !ledger.closed && ledger.crew.wants_spare() {
+                    ledger.crew.linger(job, worker.clone());
+                    return Next::Linger;
+                }
             }
             _filed = ledger.crew.dismiss(job);
             Next::Exit
         })
     }
-
-    /// Nobody polls a queued job, so a task of its own ends its wait on time.
-    fn time_wait(self: &Arc<Self>, job: &JobRef, ticket: Ticket, bounds: Bounds) {
-        let (Some(runtime), Some(_)) = (job.header().home.runtime(), bounds.deadline()) else {
-            return;
-        };
-        let wait = TimedWait {
-            gate: self.clone(),
-            ticket,
-            bounds,
-        };
-        job.watch_wait(runtime.spawn(wait.run()).abort_handle());
-    }
 }
 
-/// Takes a job out of the queue when it is dropped: at the deadline, or with the job's runtime.
-struct TimedWait {
-    gate: Arc<Gate>,
-    ticket: Ticket,
-    bounds: Bounds,
-}
-
-impl TimedWait {
-    async fn run(self) {
-        // Detaching the job can move its deadline back, or remove it.
-        while let Some(deadline) = self.bounds.deadline() {
-            if has_passed(Some(deadline)) {
-                return;
+impl Ledger {
+    /// Starts, queues or refuses a job, as was decided on its arrival.
+    #[inline]
+    fn place(
+        &mut self,
+        job: JobRef,
+        arrival: Result<Arrival, Rejected>,
+        deadline: Option<&Bounds>,
+        terms: &Terms,
+        effects: &mut Effects,
+    ) {
+        match arrival {
+            Ok(Arrival::Granted) => self.start_job(job, effects),
+            Ok(Arrival::MustWait) => {
+                _ = self.enqueue(Party::Job(job), deadline, None, terms, effects)
             }
-            tokio::time::sleep_until(deadline).await;
+            Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
         }
-        std::future::pending().await
     }
-}
 
-impl Drop for TimedWait {
-    fn drop(&mut self) {
-        let is_late = has_passed(self.bounds.deadline());
-        self.gate.edit(|ledger, effects| {
-            let Some(waiter) = ledger.dequeue(self.ticket) else {
-                return;
-            };
-            if is_late {
-                ledger.turn_away(self.ticket, waiter, Rejected::TimedOut, effects);
-            } else if let Party::Job(job) = waiter.party {
-                ledger.totals.withdrawn += 1;
-                effects.push(Effect::Refuse(job, TaskError::Aborted));
-            }
-        });
+    /// The job whose turn it is, if a worker of `home` that has just freed a slot can run it.
+    #[inline(always)]
+    fn next_job_at(&mut self, home: &Home, effects: &mut Effects) -> Option<JobRef> {
+        if let Some(job) = self.crew.next_in_line(home) {
+            return Some(job);
+        }
+        match self.grant_one(effects)? {
+            Party::Job(job) if job.header().home.is(home) => return Some(job),
+            party => self.start(party, effects),
+        }
+        None
     }
 }
 
@@ -168,6 +137,14 @@ impl Keeper for Gate {
     fn collect(&self, last: &Header) -> Option<JobRef> {
         self.peek(|ledger| ledger.crew.collect(last)).ok()
     }
+
+    fn signal(&self) -> Option<&Signal> {
+        self.signal.get()
+    }
+
+    fn hire(&self, quota: Quota, hired: &mut Vec<JobRef>) -> bool {
+        self.edit_as(Editor::Worker, |ledger, _| ledger.crew.hire(quota, hired))
+    }
 }
 
 /// The keeper of one job that has terms of its own, so that plain jobs need carry none.
@@ -184,5 +161,9 @@ impl Keeper for OnTerms {
 
     fn collect(&self, last: &Header) -> Option<JobRef> {
         self.0.collect(last)
+    }
+
+    fn hire(&self, quota: Quota, hired: &mut Vec<JobRef>) -> bool {
+        self.0.hire(quota, hired)
     }
 }

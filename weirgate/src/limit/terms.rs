@@ -77,12 +77,6 @@ impl Terms {
     pub(super) fn needs_fairness(&self) -> bool {
         self.weight != 1 || self.priority != Priority::Normal || self.key.is_some()
     }
-
-    /// Nothing to carry, for the usual work.
-    #[inline]
-    pub(super) fn boxed(self) -> Option<Box<Self>> {
-        (self != Self::new()).then(|| Box::new(self))
-    }
 }
 
 impl Default for Terms {

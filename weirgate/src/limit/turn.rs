@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use super::Limiter;
 use super::claim::Claim;
 use super::gate::Gate;
-use crate::context::Hold;
+use crate::context::{Hold, Signal};
 use crate::task::{Job, Setup, Task};
 
 /// A place in the queue that was taken at the call, and then the slot that it waited for.
@@ -21,6 +21,11 @@ impl Turn {
 }
 
 impl Limiter {
+    /// The cancel signal of all jobs that start from now on.
+    pub(crate) fn signal(&self) -> &Signal {
+        self.gate.signal.get_or_init(Signal::default)
+    }
+
     /// Joins the queue now, whatever the context's deadline.
     pub(crate) fn take_turn(&self) -> Turn {
         let mut claim = Claim::new(self.gate.clone());
@@ -31,7 +36,7 @@ impl Limiter {
     /// True if a slot is known to be free. One may be even if not.
     #[inline]
     pub(crate) fn has_free_slot(&self) -> bool {
-        self.gate.loan.has_free()
+        self.gate.has_free_slot()
     }
 
     /// Lets another use the slot of work that is only waiting.

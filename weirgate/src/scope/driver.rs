@@ -11,7 +11,6 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 use super::Scope;
 use super::fork::Fork;
@@ -20,7 +19,7 @@ use super::judge::{Ends, Judge, Verdict};
 use super::spawn::Batches;
 use super::status::Status;
 use crate::clock::{self, Alarm};
-use crate::context::Bounds;
+use crate::context::{Bounds, Signal};
 use crate::slots::Slots;
 use crate::sync::Mutex;
 
@@ -64,7 +63,7 @@ pub(super) struct Driver<'env, E, P> {
     arrivals: VecDeque<Fork<'env, P, E>>,
     /// The body's, if they differ from its caller's.
     bounds: Option<Bounds>,
-    grace: Option<(Duration, CancellationToken)>,
+    grace: Option<(Duration, Signal)>,
     /// When the current phase ends.
     deadline: Option<Instant>,
     timed_out: bool,

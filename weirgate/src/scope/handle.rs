@@ -16,6 +16,7 @@ use super::spawn::{Batches, Spawned};
 use super::status::Status;
 use super::{Child, FailFast};
 use crate::context::Context;
+use crate::slots::yield_task;
 use crate::sync::Mutex;
 use crate::task::{Home, Setup};
 
@@ -121,7 +122,7 @@ impl<'env, E, P> Scope<'env, E, P> {
             // The child goes to the back of the queue before it is polled again. The wake has to be
             // deferred: a scope inside the child would answer it before the child had slept.
             tokio::task::yield_now().await;
-        } else if !status.limiter().has_free_slot() {
+        } else if !has_room(status).await {
             let mut turn = status.limiter().take_turn();
             poll_fn(|cx| match turn.poll(cx) {
                 // A scope that is decided may never give the turn, so its end ends the wait too.
@@ -160,13 +161,21 @@ impl<'env, E, P> Scope<'env, E, P> {
     }
 }
 
+/// Gives the children that are about to end a turn first, so that one wake serves for them all.
+async fn has_room(status: &Status) -> bool {
+    if !status.limiter().has_free_slot() {
+        yield_once().await;
+    }
+    status.limiter().has_free_slot()
+}
+
 async fn yield_once() {
     let mut has_yielded = false;
     poll_fn(|cx| {
         if std::mem::replace(&mut has_yielded, true) {
             return Poll::Ready(());
         }
-        cx.waker().wake_by_ref();
+        yield_task(cx);
         Poll::Pending
     })
     .await;

@@ -4,49 +4,23 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context as PollContext, Poll, Waker, ready};
-use std::time::Duration;
 
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
-use tokio::time::Instant;
 
-use super::lanes::{Item, Lanes};
+use super::lane_board::Item;
+use super::lanes::Lanes;
 use super::order::{AnyOrder, Order};
+use super::pace::Pace;
 use crate::context::Context;
 use crate::fan_out::{Shape, Window};
 
 /// The most items pulled in one poll.
 const PULLED_AT_ONCE: usize = 1024;
 
-/// Tells whether results come so fast that waking the consumer for each would be most of the work.
-#[derive(Default)]
-struct Pace {
-    is_brisk: bool,
-    since: Option<Instant>,
-    results: usize,
-}
-
-impl Pace {
-    const BRISK: Duration = Duration::from_micros(5);
-    const SAMPLE: usize = 256;
-
-    #[inline]
-    fn count(&mut self, results: usize, lanes: usize) {
-        // Longer than one burst from all the lanes.
-        let sample = Self::SAMPLE.max(2 * lanes);
-        self.results += results;
-        if results == 0 || (self.results < sample && !self.is_brisk) {
-            return;
-        }
-        let now = Instant::now();
-        let allowed = Self::BRISK * u32::try_from(self.results.max(sample)).unwrap_or(u32::MAX);
-        self.is_brisk = self.since.is_some_and(|since| now - since < allowed);
-        if self.results >= sample || !self.is_brisk {
-            (self.since, self.results) = (Some(now), 0);
-        }
-    }
-}
+/// The most lanes for which items are put on the board ahead of a free slot.
+const MOST_FED_AHEAD: usize = 64;
 
 type Exchange<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
 
@@ -207,8 +181,9 @@ where
     fn refill(&mut self, cx: &mut PollContext<'_>) {
         let limit = self.window.shape.limit;
         let lead = limit.saturating_sub(self.window.takeable());
-        // At a brisk pace, items wait on the board so that a lane can go straight on.
-        let most_in_flight = match self.pace.is_brisk {
+        // At a brisk pace, items wait on the board so that a lane can go straight on. Under a large
+        // limit they do so anyway, as only a few of its lanes are woken.
+        let most_in_flight = match self.pace.is_brisk && limit <= MOST_FED_AHEAD {
             true => limit.saturating_add(lead),
             false => limit,
         };
@@ -231,19 +206,22 @@ where
             match input.poll_next(cx) {
                 Poll::Ready(Some(input)) => {
                     let (tag, context) = (self.window.admit(), Context::leased());
-                    let item = self.order.arrive(Item {
+                    let item = Item {
                         tag,
                         input,
                         context,
-                    });
-                    item.into_iter().for_each(|item| self.lanes.push(item));
+                    };
+                    if let Some(item) = self.order.arrive(item) {
+                        self.lanes.push(item);
+                    }
                 }
                 Poll::Ready(None) => self.input.set(None),
                 Poll::Pending => break,
             }
         }
         let is_last = self.input.is_none() && self.released.is_empty() && self.order.is_clear();
-        (self.lanes).keep_idle_lanes(self.pace.is_brisk && self.window.len() > 0);
+        let more_will_come = self.pace.is_brisk && self.window.len() > 0;
+        self.lanes.keep_idle_lanes(more_will_come);
         self.lanes.send(self.f, limit, is_last);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
-use super::lanes::Item;
+use super::lane_board::Item;
 
 pub trait Order<T> {
     /// Goes with an item to its lane, and comes back with the result.

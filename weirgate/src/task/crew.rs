@@ -1,13 +1,17 @@
 //! A keeper's record of its workers: which job each one runs, and which are free for another.
 //!
 //! This is plain data under the keeper's lock.
+//!
+//! 1. A job with a slot has a seat, or else is in the line for a worker.
+//! 2. While the line is not empty, a [`Recruiter`] is on duty on its jobs' runtime.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::task::Waker;
 
 use slab::Slab;
 
-use super::{Header, JobRef};
+use super::{BURST, Header, Home, JobRef, Quota, Recruiter, launch};
 
 /// Lingering costs a poll, and few spares are ever taken when many workers end at once.
 const MAX_SPARES: usize = 16;
@@ -28,46 +32,121 @@ struct Spare {
 /// How a job that has been given a slot gets a worker.
 pub(crate) enum Start {
     Launch(JobRef),
+    LaunchWithRecruiter(JobRef),
     /// Wake this spare worker, and drop the job that it ran last.
     Rouse(Waker, JobRef),
+}
+
+impl Start {
+    /// Call outside the keeper's lock.
+    #[inline]
+    pub(crate) fn apply(self) {
+        match self {
+            Self::Launch(job) => launch(job),
+            Self::LaunchWithRecruiter(job) => {
+                // In this order, as other threads cannot steal the task that was spawned last.
+                spawn_recruiter(job.header());
+                launch(job);
+            }
+            Self::Rouse(worker, _last_job) => worker.wake(),
+        }
+    }
+}
+
+fn spawn_recruiter(job: &Header) {
+    let keeper = job.keeper.clone().expect("the crew is its keeper's");
+    let mut hired = Vec::new();
+    job.home.spawn(Recruiter::new(move |quota| {
+        let is_on_duty = keeper.hire(quota, &mut hired);
+        hired.drain(..).for_each(launch);
+        is_on_duty
+    }));
 }
 
 #[derive(Default)]
 pub(crate) struct Crew {
     seats: Slab<Seat>,
     spares: Vec<Spare>,
+    line: VecDeque<JobRef>,
+    /// Where the recruiter is, if there is one.
+    recruiting: Option<Home>,
+    /// Jobs that workers took from the line since the recruiter's last turn.
+    taken: usize,
+    launches: usize,
 }
 
 impl Crew {
     pub(crate) fn busy(&self) -> usize {
-        self.seats.len() - self.spares.len()
+        self.seats.len() - self.spares.len() + self.line.len()
     }
 
+    #[inline]
+    pub(crate) fn has_line(&self) -> bool {
+        !self.line.is_empty()
+    }
+
+    /// The home of the jobs in the line.
+    pub(crate) fn recruiting(&self) -> Option<&Home> {
+        self.recruiting.as_ref()
+    }
+
+    /// A crew that has launched few workers has too little work for lingering to pay.
     pub(crate) fn wants_spare(&self) -> bool {
-        self.spares.len() < MAX_SPARES
+        self.spares.len() < MAX_SPARES && self.launches >= BURST
     }
 
     pub(crate) fn jobs(&self) -> Vec<JobRef> {
-        let seats = self.seats.iter();
-        (seats.filter_map(|(_, seat)| match seat {
-            Seat::Busy(job) => Some(job.clone()),
+        let seated = self.seats.iter().filter_map(|(_, seat)| match seat {
+            Seat::Busy(job) => Some(job),
             Seat::Spare(_) => None,
-        }))
-        .collect()
+        });
+        seated.chain(&self.line).cloned().collect()
     }
 
-    /// Gives `job` to a spare worker, or a seat for a new one.
+    /// Gives `job` to a spare worker, a place in the line, or a seat for a new worker.
     #[inline]
-    pub(crate) fn assign(&mut self, job: JobRef) -> Start {
+    pub(crate) fn assign(&mut self, job: JobRef, limit: usize) -> Option<Start> {
         let header = job.header();
         let fits = |spare: &mut Spare| spare.last_job.header().home.is(&header.home);
         if let Some(spare) = self.spares.pop_if(fits) {
             header.set_seat(spare.seat);
             self.seats[spare.seat] = Seat::Busy(job);
-            return Start::Rouse(spare.waker, spare.last_job);
+            return Some(Start::Rouse(spare.waker, spare.last_job));
         }
-        header.set_seat(self.seats.insert(Seat::Busy(job.clone())));
-        Start::Launch(job)
+        if self.is_recruiting_at(&header.home) {
+            self.line.push_back(job);
+            return None;
+        }
+        self.seat(&job);
+        self.launches = self.launches.wrapping_add(1);
+        if self.recruiting.is_none() && self.may_be_bursting(limit) && !header.home.is_pool() {
+            self.recruiting = Some(header.home.clone());
+            return Some(Start::LaunchWithRecruiter(job));
+        }
+        Some(Start::Launch(job))
+    }
+
+    /// Takes the first job in the line, if a worker of `home` can run it.
+    #[inline]
+    pub(crate) fn next_in_line(&mut self, home: &Home) -> Option<JobRef> {
+        if self.line.is_empty() || !self.is_recruiting_at(home) {
+            return None;
+        }
+        self.taken += 1;
+        self.line.pop_front()
+    }
+
+    /// The recruiter's turn: seats the jobs that it is to launch. False if that ends its duty.
+    pub(crate) fn hire(&mut self, quota: Quota, hired: &mut Vec<JobRef>) -> bool {
+        let hires = quota.hires(mem::take(&mut self.taken), self.seats.len());
+        if self.line.is_empty() {
+            self.recruiting = None;
+        }
+        hired.extend(self.line.drain(..hires.min(self.line.len())));
+        for job in hired {
+            self.seat(job);
+        }
+        self.recruiting.is_some()
     }
 
     /// Gives `next` the seat of `finished`, and returns the reference that the seat held.
@@ -107,6 +186,27 @@ impl Crew {
             self.seats[moved.seat] = Seat::Spare(index);
         }
         Err(spare)
+    }
+
+    /// Any launch under a wide limit may be part of a burst, so one in so many is taken for one.
+    #[inline]
+    fn may_be_bursting(&self, limit: usize) -> bool {
+        if cfg!(weirgate_loom) {
+            // A model has few threads to spare, and that of a scope has none.
+            return self.launches == 1 && (2..usize::MAX).contains(&limit);
+        }
+        limit > BURST && self.launches.is_multiple_of(BURST)
+    }
+
+    #[inline]
+    fn seat(&mut self, job: &JobRef) {
+        let seat = self.seats.insert(Seat::Busy(job.clone()));
+        job.header().set_seat(seat);
+    }
+
+    #[inline]
+    fn is_recruiting_at(&self, home: &Home) -> bool {
+        self.recruiting.as_ref().is_some_and(|own| own.is(home))
     }
 }
 

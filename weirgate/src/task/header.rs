@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Home, JobRef};
-use crate::context::{Bounds, Link};
+use super::{Home, JobRef, Quota};
+use crate::context::{Bounds, Link, Signal};
 use crate::sync::{AtomicU8, AtomicU64, AtomicUsize, Ordering};
 
 /// The work is to be dropped.
@@ -44,6 +44,14 @@ pub(crate) trait Keeper: Send + Sync {
 
     /// Ends the lingering of the worker that ran `last`, with the job it was given meanwhile.
     fn collect(&self, last: &Header) -> Option<JobRef>;
+
+    /// The cancel signal that its jobs see, if it has one for them all.
+    fn signal(&self) -> Option<&Signal> {
+        None
+    }
+
+    /// See [`Crew::hire`](super::Crew::hire).
+    fn hire(&self, quota: Quota, hired: &mut Vec<JobRef>) -> bool;
 }
 
 pub(crate) struct Header {
@@ -128,7 +136,10 @@ impl Header {
 
     #[inline]
     pub(super) fn keeper_id(&self) -> usize {
-        (self.keeper.as_ref()).map_or(usize::MAX, |keeper| Arc::as_ptr(keeper).addr())
+        match &self.keeper {
+            Some(keeper) => Arc::as_ptr(keeper).addr(),
+            None => usize::MAX,
+        }
     }
 
     /// Callers hold the job's lock, so this needs no atomic update.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tokio::runtime::Handle;
 
 use super::block_on;
-use super::worker::Worker;
 
 /// Threads that may block.
 pub(crate) trait Threads: fmt::Debug + Send + Sync {
@@ -44,8 +43,18 @@ impl Home {
     /// Whether a worker of this home can run a job of the other, which has the same keeper.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.runtime().map(Handle::id) == other.runtime().map(Handle::id)
-            && !matches!(self, Self::Pool(pool) if !pool.0.keeps_workers())
+        match (self, other) {
+            (Self::Runtime(one), Self::Runtime(other)) => one.id() == other.id(),
+            (Self::Pool(one), Self::Pool(other)) => {
+                one.1.id() == other.1.id() && one.0.keeps_workers()
+            }
+            _ => cfg!(weirgate_loom),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_pool(&self) -> bool {
+        matches!(self, Self::Pool(_))
     }
 
     #[inline]
@@ -58,7 +67,7 @@ impl Home {
         }
     }
 
-    pub(super) fn spawn(&self, worker: Worker) {
+    pub(super) fn spawn(&self, worker: impl Future<Output = ()> + Send + 'static) {
         match self {
             Self::Runtime(handle) => drop(handle.spawn(worker)),
             Self::Pool(pool) => {

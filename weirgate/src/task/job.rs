@@ -12,12 +12,11 @@ use std::sync::Arc;
 use std::task::{Context as PollContext, Poll, Waker};
 
 use tokio::task::AbortHandle;
-use tokio_util::sync::CancellationToken;
 
 use super::header::{ENDED, QUIET, STOP, UNWATCHED};
 use super::running::{Running, Shift};
-use super::{Header, Home, Keeper, Setup, Task, backlog};
-use crate::context::{Context, Hold, Link, Owner};
+use super::{Header, Keeper, Setup, Task, backlog};
+use crate::context::{Context, Hold, Link, Owner, Signal};
 use crate::error::{Panic, TaskError};
 use crate::slots::yield_task;
 use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
@@ -84,7 +83,7 @@ enum Stage<F: Future> {
 #[derive(Default)]
 struct Extras {
     timer: Option<AbortHandle>,
-    stop_signal: Option<CancellationToken>,
+    stop_signal: Option<Signal>,
     cancellers: Vec<Hold>,
     /// Counts work that the job cancelled, where it had no worker to wait for that.
     unsettled: Owner,
@@ -150,7 +149,7 @@ where
                 self.refuse(TaskError::Aborted)
             }
             // It will not run, but other jobs' parallel work may keep its thread from dropping it.
-            (None, _) if matches!(self.header.home, Home::Pool(_)) && self.header.was_seated() => {
+            (None, _) if self.header.home.is_pool() && self.header.was_seated() => {
                 drop(self.take_cancellers());
                 return false;
             }

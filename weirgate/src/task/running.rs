@@ -25,6 +25,8 @@ pub(crate) fn is_runtime_gone() -> bool {
     RUNTIME_IS_GONE.with(Cell::get)
 }
 
+type Outcome<F> = Result<<F as Future>::Output, TaskError>;
+
 enum Phase<T> {
     Launched,
     Polling,
@@ -93,12 +95,16 @@ where
         }
         if let Phase::Polling = this.phase {
             let outcome = ready!(this.poll_work(cx));
-            this.end(outcome);
+            let (outcome, ending) = this.end(outcome);
+            if this.owner.is_untouched() {
+                let next = this.finish(outcome, ending, Some(cx.waker()));
+                *this.owner = Owner::default();
+                return Poll::Ready(next);
+            }
+            *this.phase = Phase::Settling(outcome, ending);
         }
-        if !this.owner.is_untouched() {
-            ready!(this.poll_settled(cx));
-        }
-        Poll::Ready(this.finish(Some(cx.waker())))
+        ready!(this.poll_settled(cx));
+        Poll::Ready(this.finish_settled(Some(cx.waker())))
     }
 
     fn reload(self: Pin<&mut Self>, job: &mut dyn Any) {
@@ -115,15 +121,21 @@ where
 }
 
 impl<F: Future> Parts<'_, F> {
+    #[inline]
     fn begin(&mut self, worker: Option<Waker>) {
         let (future, context) = self.job.take_work(worker);
         self.future.set(Some(future));
-        *self.context = context;
+        // Added here, so that the thread that submits allocates nothing for it.
+        let keeper = self.job.header.keeper.as_ref();
+        *self.context = match keeper.and_then(|keeper| keeper.signal()) {
+            Some(signal) => context.with_signal(signal.clone()),
+            None => context,
+        };
         *self.phase = Phase::Polling;
     }
 
     #[inline]
-    fn poll_work(&mut self, cx: &mut PollContext<'_>) -> Poll<Result<F::Output, TaskError>> {
+    fn poll_work(&mut self, cx: &mut PollContext<'_>) -> Poll<Outcome<F>> {
         if self.job.header.is_stopped() {
             return Poll::Ready(Err(TaskError::Aborted));
         }
@@ -134,15 +146,15 @@ impl<F: Future> Parts<'_, F> {
     }
 
     /// Runs user code as part of the job.
-    #[inline]
+    #[inline(always)]
     fn guarded<R>(&mut self, f: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Result<R, Panic> {
         let future = self.future.as_mut();
         Panic::catch(|| self.owner.enter(|| self.context.enter(|| f(future))))
     }
 
     /// Drops the work, and the outcome too if nobody is left to read it.
-    #[inline]
-    fn end(&mut self, mut outcome: Result<F::Output, TaskError>) {
+    #[inline(always)]
+    fn end(&mut self, mut outcome: Outcome<F>) -> (Outcome<F>, Ending) {
         if let Err(panic) = self.guarded(|mut future| future.set(None)) {
             self.discard(mem::replace(&mut outcome, Err(TaskError::Panicked(panic))));
         }
@@ -155,10 +167,11 @@ impl<F: Future> Parts<'_, F> {
             self.discard(mem::replace(&mut outcome, Err(TaskError::Aborted)));
         }
         *self.context = Context::NONE;
-        *self.phase = Phase::Settling(outcome, ending);
+        (outcome, ending)
     }
 
-    fn discard(&mut self, outcome: Result<F::Output, TaskError>) {
+    #[cold]
+    fn discard(&mut self, outcome: Outcome<F>) {
         if let Err(panic) = self.guarded(|_| discard(outcome)) {
             panic.log();
         }
@@ -167,24 +180,34 @@ impl<F: Future> Parts<'_, F> {
     #[cold]
     fn poll_settled(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
         // Cancellers go on waiting, but for one that this job is itself waiting for.
-        let cancellers = self.job.take_cancellers().into_iter();
-        (self.cancellers).extend(cancellers.filter(|hold| self.owner.bequeath(hold)));
+        for hold in self.job.take_cancellers() {
+            if self.owner.bequeath(&hold) {
+                self.cancellers.push(hold);
+            }
+        }
         self.owner.poll_settled(cx)
     }
 
-    #[inline]
-    fn finish(&mut self, worker: Option<&Waker>) -> Next {
+    #[cold]
+    fn finish_settled(&mut self, worker: Option<&Waker>) -> Next {
         let Phase::Settling(outcome, ending) = mem::replace(self.phase, Phase::Over) else {
             unreachable!("a worker polls a job only until it ends");
         };
-        let header = &self.job.header;
-        let keeper = header.keeper.as_ref();
-        let next = keeper.map_or(Next::Exit, |keeper| keeper.finished(header, ending, worker));
-        *self.waker = self.job.publish(outcome, self.owner);
+        let next = self.finish(outcome, ending, worker);
         for canceller in self.cancellers.drain(..) {
             self.owner.bequeath(&canceller);
         }
         *self.owner = Owner::default();
+        next
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, outcome: Outcome<F>, ending: Ending, worker: Option<&Waker>) -> Next {
+        *self.phase = Phase::Over;
+        let header = &self.job.header;
+        let keeper = header.keeper.as_ref();
+        let next = keeper.map_or(Next::Exit, |keeper| keeper.finished(header, ending, worker));
+        *self.waker = self.job.publish(outcome, self.owner);
         next
     }
 
@@ -196,9 +219,10 @@ impl<F: Future> Parts<'_, F> {
         }
         if let Phase::Polling = self.phase {
             let was = RUNTIME_IS_GONE.with(|is| is.replace(!self.job.header.is_stopped()));
-            self.end(Err(TaskError::Aborted));
+            let (outcome, ending) = self.end(Err(TaskError::Aborted));
+            *self.phase = Phase::Settling(outcome, ending);
             RUNTIME_IS_GONE.with(|is| is.set(was));
         }
-        self.finish(None);
+        self.finish_settled(None);
     }
 }

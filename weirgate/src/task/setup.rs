@@ -1,15 +1,13 @@
 //! What a job is given besides its work.
 
-use tokio_util::sync::CancellationToken;
-
 use super::Home;
-use crate::context::{Context, Link};
+use crate::context::{Context, Link, Signal};
 
 pub(crate) struct Setup {
     pub(super) home: Home,
     pub(super) context: Context,
     pub(super) link: Option<Link>,
-    pub(super) stop_signal: Option<CancellationToken>,
+    pub(super) stop_signal: Option<Signal>,
 }
 
 impl Setup {
@@ -36,7 +34,7 @@ impl Setup {
 
     /// For work that cannot be dropped once it runs. It is signalled instead, and not waited for.
     pub(crate) fn uninterruptible(self) -> Self {
-        let signal = CancellationToken::new();
+        let signal = Signal::default();
         Self {
             context: self.context.with_signal(signal.clone()),
             stop_signal: Some(signal),

@@ -1,7 +1,7 @@
 //! The Tokio tasks that run jobs.
 //!
 //! 1. A worker runs one job at a time, so a job that blocks holds up no other.
-//! 2. It goes on to the job that takes over its slot. If there is none it lingers until its thread
+//! 2. It goes on to the first job in its crew's line, or to the one that takes over its slot. If there is none it lingers until its thread
 //!    has run out of other work, and exits unless it has been given one by then.
 //! 3. It starts at most one job per poll, so a queue of ready jobs does not starve its neighbours.
 //! 4. It yields between jobs unless the outcome was only stored for later. A task that it has woken
@@ -26,7 +26,7 @@ where
 }
 
 /// Starts a worker for a job that has been given a slot.
-pub(crate) fn launch(job: JobRef) {
+pub(super) fn launch(job: JobRef) {
     backlog::run(move || {
         let worker = Worker {
             shift: None,
@@ -36,7 +36,7 @@ pub(crate) fn launch(job: JobRef) {
     });
 }
 
-pub(super) struct Worker {
+struct Worker {
     shift: Option<Pin<Box<dyn Shift>>>,
     /// `None` while the shift has a job.
     next: Option<Next>,
@@ -77,7 +77,8 @@ impl Worker {
         let job = match (self.next.take(), &self.shift) {
             (Some(Next::Run(job)), _) => Some(job),
             (Some(Next::Linger), Some(last)) => {
-                (last.job().keeper.as_ref()).and_then(|keeper| keeper.collect(last.job()))
+                let last = last.job();
+                last.keeper.as_ref().and_then(|keeper| keeper.collect(last))
             }
             _ => None,
         };

@@ -2,6 +2,7 @@
 #![cfg(not(weirgate_loom))]
 
 mod auto_traits;
+mod bursts;
 mod combine;
 mod context;
 mod deferred;
@@ -15,6 +16,7 @@ mod limiter_faults;
 mod limiter_model;
 mod limiter_shutdown;
 mod limiter_waiting;
+mod long_queues;
 mod map_concurrent;
 mod map_cpu;
 mod pool;

@@ -37,3 +37,19 @@ fn a_job_cancelled_on_its_way_to_a_lingering_worker_is_dropped() {
         assert_eq!(limiter.stats().totals.aborted, 1);
     });
 }
+
+/// Under a model the first launch brings a recruiter, so the second job can wait in the line, and the
+/// third in the lobby behind it.
+#[test]
+fn a_job_that_arrives_as_the_recruiter_leaves_always_runs() {
+    model(|| {
+        let limiter = Limiter::new(3, 0);
+        loom::stop_exploring();
+        let (first, second) = (limiter.submit(async { 1 }), limiter.submit(async { 2 }));
+        // Five threads have too many orders to try them all from start to end.
+        loom::explore();
+        let third = limiter.submit(async { 3 });
+        loom::stop_exploring();
+        assert_eq!([first, second, third].map(block_on), [Ok(1), Ok(2), Ok(3)]);
+    });
+}
