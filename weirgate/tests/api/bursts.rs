@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex, mpsc};
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use tokio::runtime::Handle;
-use tokio::sync::Barrier;
-use tokio::task::yield_now;
+use tokio::sync::{Barrier, Semaphore};
+use tokio::task::{LocalSet, yield_now};
 use tokio::time::sleep;
-use weirgate::{FlowExt, Limiter, Rejected, TaskError, TaskGroup, scope};
+use weirgate::{FlowExt, Limiter, Rejected, Task, TaskError, TaskGroup, scope};
 
 use crate::limiter::load;
 use crate::support::*;
@@ -154,5 +154,112 @@ fn a_map_whose_brief_items_turn_slow_fills_its_limit_again() {
         });
         let numbers: Vec<_> = items.collect().await;
         assert_eq!(numbers, Vec::from_iter(0..BRIEF + LIMIT));
+    });
+}
+
+#[test]
+fn a_map_fills_its_limit_whatever_brief_items_come_between_the_slow_ones() {
+    for seed in 0..30 {
+        on_paused_clock(async move {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let limit = random.usize(17..200);
+            let mut are_slow = Vec::new();
+            for _ in 0..limit {
+                let brief = random.choice([0, 0, 0, 1, 20, 300]).unwrap();
+                are_slow.extend(vec![false; brief]);
+                are_slow.push(true);
+            }
+            let (count, all) = (are_slow.len(), Arc::new(Barrier::new(limit)));
+            let items = stream::iter(are_slow).map_concurrent(limit, async move |is_slow| {
+                if is_slow {
+                    all.wait().await;
+                }
+            });
+            assert_eq!(items.unordered().count().await, count, "seed {seed}");
+        });
+    }
+}
+
+#[test]
+fn bursts_from_several_runtimes_fill_a_limit_exactly() {
+    const LIMIT: usize = 200;
+    const QUEUE: usize = 50;
+    without_hanging("three runtimes", || {
+        let runtimes = [multi_thread(), multi_thread(), multi_thread()];
+        let limiter = Limiter::new(LIMIT, QUEUE);
+        for round in 0..100 {
+            let (running, go) = (Gauge::default(), Arc::new(Semaphore::new(0)));
+            let submitters = [0, 1, round % 3].map(|home| {
+                let (limiter, running, go) = (limiter.clone(), running.clone(), go.clone());
+                runtimes[home].spawn(async move {
+                    let home = Handle::current().id();
+                    [(); LIMIT / 2].map(|()| {
+                        let (running, go) = (running.clone(), go.clone());
+                        limiter.submit(async move {
+                            let _running = running.enter();
+                            _ = go.acquire().await;
+                            assert_eq!(Handle::current().id(), home);
+                        })
+                    })
+                })
+            });
+            runtimes[0].block_on(async {
+                let bursts = join_all(submitters).await;
+                // Nothing else touches the limiter, so the jobs have to start unaided.
+                until(|| running.now() == LIMIT).await;
+                go.close();
+                let outcomes = join_all(bursts.into_iter().flat_map(Result::unwrap)).await;
+                let ran = outcomes.iter().filter(|it| it.is_ok()).count();
+                assert_eq!((ran, running.peak()), (LIMIT + QUEUE, LIMIT));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_burst_ends_when_its_runtime_stops_under_the_submitter() {
+    without_hanging("stopping runtime", || {
+        for stop_at in (0..1_000).step_by(10) {
+            let (runtime, limiter) = (multi_thread(), Limiter::new(300, 1_000));
+            let handle = runtime.handle().clone();
+            let _entered = handle.enter();
+            let (mut runtime, mut tasks) = (Some(runtime), Vec::new());
+            for number in 0..1_000 {
+                if let Some(runtime) = runtime.take_if(|_| number == stop_at) {
+                    runtime.shutdown_background();
+                }
+                tasks.push(limiter.submit(pending::<()>()));
+            }
+            let outcomes = futures::executor::block_on(join_all(tasks));
+            assert_eq!(outcomes, vec![Err(TaskError::Aborted); 1_000]);
+            assert_eq!(load(&limiter), (0, 0));
+        }
+    });
+}
+
+#[test]
+fn a_pause_and_a_close_leave_the_jobs_of_a_burst_their_slots() {
+    without_hanging("local set", || {
+        LocalSet::new().block_on(&current_thread(), async {
+            let limiter = Limiter::new(100, 10);
+            let tasks = [(); 100].map(|()| limiter.submit(yield_now()));
+            assert_eq!(limiter.set_bounds(0, 0).active, 100);
+            limiter.close();
+            limiter.idle().await;
+            assert_eq!(limiter.stats().totals.completed, 100);
+            assert_eq!(join_all(tasks).await, vec![Ok(()); 100]);
+        });
+    });
+}
+
+#[test]
+fn the_jobs_of_a_dropped_burst_never_run_and_free_their_slots() {
+    const JOBS: usize = 100_000;
+    on_paused_clock(async {
+        let limiter = Limiter::new(JOBS, 0);
+        let tasks = (0..JOBS).map(|_| limiter.submit(async { unreachable!() }));
+        drop(Vec::<Task<()>>::from_iter(tasks));
+        limiter.idle().await;
+        assert_eq!(limiter.stats().totals.aborted, JOBS as u64);
     });
 }

@@ -73,3 +73,42 @@ fn timed_jobs_leave_a_long_queue_when_their_runtime_ends() {
     assert!(tasks.iter().all(|task| task.is_finished()));
     assert_eq!(limiter.stats().queued, 0);
 }
+
+#[test]
+fn every_wait_ends_while_others_join_and_leave_on_other_threads() {
+    run_guarded("multi-thread", multi_thread, async {
+        let limiter = Limiter::new(1, 1_000);
+        let _permit = limiter.try_acquire().unwrap();
+        let mut random = fastrand::Rng::with_seed(0);
+        for _ in 0..100 {
+            let mut waits = Vec::new();
+            for _ in 0..random.usize(..100) {
+                let wait = timed_wait(&limiter, random.u64(..4), random.bool());
+                match random.u8(..4) {
+                    0 => drop(tokio::spawn(async move { wait.abort() })),
+                    _ => waits.push(wait),
+                }
+            }
+            for wait in waits {
+                wait.await.unwrap();
+            }
+        }
+        until(|| Handle::current().metrics().num_alive_tasks() == 1).await;
+        assert_eq!(limiter.stats().queued, 0);
+    });
+}
+
+#[test]
+fn a_caller_is_woken_when_the_runtime_of_its_timer_ends() {
+    without_hanging("dropped runtime", || {
+        let limiter = Limiter::builder(1, 100).max_wait(ms(20)).build();
+        let _permit = limiter.try_acquire().unwrap();
+        let first = current_thread();
+        let entered = first.enter();
+        let _ahead = [(); 19].map(|()| waiting(limiter.acquire()));
+        let last = waiting(limiter.acquire());
+        drop(entered);
+        drop(first);
+        assert!(last.is_woken());
+    });
+}

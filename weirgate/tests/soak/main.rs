@@ -26,6 +26,8 @@ use world::World;
 static MEMORY: Cap<System> = Cap::new(System, usize::MAX);
 
 const ACTORS: usize = 12;
+/// The scale of every other pair of rounds.
+const WIDE: usize = 16;
 const PIECES_PER_ROUND: u64 = 20_000;
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -67,7 +69,7 @@ fn mixed_work_ends_once_within_its_bounds_and_leaves_nothing_behind() {
 /// Runs one runtime's life, and gives the pieces of work that it saw.
 fn round(number: u64, mut rng: Rng) -> u64 {
     let runtime = runtime(number.is_multiple_of(2));
-    let world = Arc::new(World::new());
+    let world = Arc::new(World::new(if number % 4 < 2 { 1 } else { WIDE }));
     let shutdown = Shutdown::new();
     shutdown.register("pool", world.pool.clone()).unwrap();
     shutdown.register("limiter", world.limiter.clone()).unwrap();

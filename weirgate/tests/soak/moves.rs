@@ -8,15 +8,17 @@ use std::task::Poll;
 use std::time::Duration;
 
 use fastrand::Rng;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use weirgate::{FlowExt, Priority, Task, context, fan_out, scope};
 
 use crate::world::{Bound, HIGHEST_LIMIT, Piece, QUEUE, World};
 
 pub async fn act(world: Arc<World>, mut rng: Rng) {
+    // Wide scopes that nested would make one move longer than a round.
+    let depth = if world.scale == 1 { 3 } else { 1 };
     while !context::is_cancelled() {
-        let mut next = AssertUnwindSafe(any_move(world.clone(), rng.fork(), 3)).catch_unwind();
+        let mut next = AssertUnwindSafe(any_move(world.clone(), rng.fork(), depth)).catch_unwind();
         // One move in four is dropped partway.
         let mut polls_left = if rng.u8(..4) == 0 {
             rng.usize(1..5)
@@ -44,9 +46,12 @@ fn any_move(world: Arc<World>, mut rng: Rng, depth: u8) -> BoxFuture<'static, ()
     Box::pin(async move {
         let (world, rng) = (&world, &mut rng);
         match rng.u8(..32) {
-            0..12 => limited(world, rng).await,
+            0..9 => limited(world, rng, true).await,
+            9..11 => crowd(world, rng).await,
+            11 => grouped(world, rng).await,
             12..18 if depth > 0 => nested_scope(world, rng, depth).await,
             18..22 => fanned_out(world, rng).await,
+            22 if world.scale > 1 && rng.u8(..4) == 0 => briskly_mapped(world, rng).await,
             22..25 => mapped(world, rng).await,
             25 => {
                 let piece = Piece::new(world, rng);
@@ -54,9 +59,10 @@ fn any_move(world: Arc<World>, mut rng: Rng, depth: u8) -> BoxFuture<'static, ()
                 dispose(world.pool.submit(|| piece.block()), rng).await;
             }
             26 => {
-                world.limiter.set_limit(rng.usize(1..=HIGHEST_LIMIT));
+                let limit = rng.usize(1..=HIGHEST_LIMIT * world.scale);
+                world.limiter.set_limit(limit);
                 world.check(
-                    world.limiter.stats().queued <= QUEUE,
+                    world.limiter.stats().queued <= QUEUE * world.scale,
                     "the queue overflowed",
                 );
             }
@@ -77,17 +83,41 @@ fn any_move(world: Arc<World>, mut rng: Rng, depth: u8) -> BoxFuture<'static, ()
     })
 }
 
-async fn limited(world: &Arc<World>, rng: &mut Rng) {
+/// Many requests in one poll. Most crowds are plain, since one weight or priority makes the queue fair.
+async fn crowd(world: &Arc<World>, rng: &mut Rng) {
+    let may_be_fair = rng.u8(..8) == 0;
+    let requests = (0..rng.usize(..8 * world.scale)).map(|_| {
+        let mut rng = rng.fork();
+        async move { limited(world, &mut rng, may_be_fair).await }
+    });
+    join_all(requests).await;
+}
+
+async fn grouped(world: &Arc<World>, rng: &mut Rng) {
+    let unlimited = Bound::new(usize::MAX);
+    let mut tasks = Vec::new();
+    for _ in 0..rng.usize(..8 * world.scale) {
+        let work = Piece::new(world, rng).run(unlimited.clone());
+        tasks.push(world.group.spawn(work));
+    }
+    for task in tasks {
+        dispose(task, rng).await;
+    }
+}
+
+async fn limited(world: &Arc<World>, rng: &mut Rng, may_be_fair: bool) {
     let work = Piece::new(world, rng).run(world.in_limiter.clone());
     let request = world.limiter.request();
     let request = match rng.u8(..16) {
-        0 => request.weight(rng.usize(1..9)).key(rng.u8(..3)),
-        1 => request.priority(if rng.bool() {
+        0 if may_be_fair => request.weight(rng.usize(1..9)).key(rng.u8(..3)),
+        1 if may_be_fair => request.priority(if rng.bool() {
             Priority::Low
         } else {
             Priority::High
         }),
         2 => request.max_wait(Duration::from_micros(rng.u64(..50))),
+        3..6 => request.max_wait(Duration::from_micros(rng.u64(..5_000))),
+        6 => request.max_wait(Duration::from_secs(3_600)),
         _ => request,
     };
     world.offered_to_limiter.fetch_add(1, SeqCst);
@@ -114,11 +144,14 @@ async fn dispose(task: Task<()>, rng: &mut Rng) {
 }
 
 async fn nested_scope(world: &Arc<World>, rng: &mut Rng, depth: u8) {
-    let bound = Bound::new(rng.usize(1..4));
+    let bound = Bound::new(rng.usize(1..4 * world.scale));
     let (mut rng, bound) = (rng.fork(), &bound);
     let children = scope(|s| async move {
-        for _ in 0..rng.u8(..5) {
-            let (world, bound, fails) = (world.clone(), bound.clone(), rng.u8(..16) == 0);
+        for _ in 0..rng.usize(..5 * world.scale) {
+            let fails = rng.usize(..16 * world.scale) == 0;
+            // Rare in a wide scope, whose children would otherwise never pile up.
+            let may_wait = rng.usize(..world.scale) == 0;
+            let (world, bound) = (world.clone(), bound.clone());
             let work = any_move(world.clone(), rng.fork(), depth - 1);
             let child = async move {
                 let _inside = bound.enter(&world);
@@ -132,8 +165,8 @@ async fn nested_scope(world: &Arc<World>, rng: &mut Rng, depth: u8) {
             };
             match rng.u8(..8) {
                 0 => child.cancel(),
-                1 => child.await,
-                2 => s.ready().await,
+                1 if may_wait => child.await,
+                2 if may_wait => s.ready().await,
                 _ => {}
             }
         }
@@ -151,9 +184,21 @@ async fn fanned_out(world: &Arc<World>, rng: &mut Rng) {
 }
 
 async fn mapped(world: &Arc<World>, rng: &mut Rng) {
-    let (bound, count) = (Bound::new(rng.usize(1..5)), rng.usize(..16));
+    let bound = Bound::new(rng.usize(1..5 * world.scale));
+    let count = rng.usize(..16 * world.scale);
     let pieces = stream::iter(0..count).map(|n| (n, Piece::new(world, rng), bound.clone()));
     let work = |(n, piece, bound): (usize, Piece, Bound)| piece.run(bound).map(move |()| n);
     let results: Vec<_> = pieces.map_concurrent(bound.limit, work).collect().await;
+    world.check(results.into_iter().eq(0..count), "a map lost its order");
+}
+
+/// Items so many and so brief that, in an optimised build, a recruiter wakes the map's lanes.
+async fn briskly_mapped(world: &Arc<World>, rng: &mut Rng) {
+    let (bound, count) = (Bound::new(rng.usize(17..200)), rng.usize(..4_000));
+    let items = stream::iter(0..count).map(|n| {
+        let piece = (rng.u8(..64) == 0).then(|| Piece::new(world, rng).run(bound.clone()));
+        OptionFuture::from(piece).map(move |_| n)
+    });
+    let results: Vec<_> = items.map_concurrent(bound.limit, |it| it).collect().await;
     world.check(results.into_iter().eq(0..count), "a map lost its order");
 }

@@ -13,6 +13,8 @@ pub const QUEUE: usize = 8;
 const THREADS: usize = 2;
 
 pub struct World {
+    /// Multiplies limits, queues and the work of a move. Only above 1 are there bursts and long queues.
+    pub scale: usize,
     pub limiter: Limiter,
     pub pool: Pool,
     pub group: TaskGroup,
@@ -28,13 +30,14 @@ pub struct World {
 }
 
 impl World {
-    pub fn new() -> Self {
+    pub fn new(scale: usize) -> Self {
         Self {
-            limiter: Limiter::new(HIGHEST_LIMIT, QUEUE),
+            scale,
+            limiter: Limiter::new(HIGHEST_LIMIT * scale, QUEUE * scale),
             pool: Pool::blocking(THREADS, QUEUE),
             group: TaskGroup::new(),
             subject: Subject::publish(QUEUE),
-            in_limiter: Bound::new(HIGHEST_LIMIT),
+            in_limiter: Bound::new(HIGHEST_LIMIT * scale),
             in_pool: Bound::new(THREADS),
             made: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
