@@ -1,20 +1,23 @@
 //! Operators that combine, flatten and read ahead.
 
 use std::collections::VecDeque;
-use std::future::ready;
-use std::hint::black_box;
-use std::ops::Range;
 use std::pin::pin;
+use std::task::{Poll, ready};
 
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use futures_rx::{CombineLatest2, RxExt};
 use tokio::sync::mpsc;
+use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
 use weirgate::{FlowExt, Overflow, race_streams};
 
+use crate::drive::chunks;
 use crate::harness::Row;
 use crate::jobs::{Job, Ready, YieldsOnce};
+use crate::streams::{feed, numbers, sum};
 
+/// The length of an inner stream.
+const RUN: u64 = 16;
 const RX: &str = "futures-rx";
 const CHANNEL: &str = "`spawn` + `mpsc`";
 const BATCHED_CHANNEL: &str = "`spawn` + `mpsc`, `recv_many`";
@@ -25,6 +28,7 @@ pub fn rows() -> Vec<Row> {
         combine_latest(),
         race(),
         switch_map(),
+        exhaust_map(),
         prefetch::<Ready>(1),
         prefetch::<Ready>(16),
         prefetch::<Ready>(1024),
@@ -32,14 +36,6 @@ pub fn rows() -> Vec<Row> {
         concat_map_eager(4),
         concat_map_eager(256),
     ]
-}
-
-fn numbers(range: Range<u64>) -> impl Stream<Item = u64> + Unpin {
-    stream::iter(range).map(black_box)
-}
-
-fn sum(numbers: impl Stream<Item = u64>) -> impl Future<Output = u64> {
-    numbers.fold(0, |sum, number| ready(sum + number))
 }
 
 /// A setting that has its first value, and could change.
@@ -79,60 +75,69 @@ fn race() -> Row {
     .peer(RX, |n| sum(numbers(0..n).race(numbers(0..n))))
 }
 
-fn switch_map() -> Row {
-    const RUN: u64 = 16;
-    async fn drive<S: Stream<Item = u64>>(
-        count: u64,
-        switch: fn(BoxStream<'static, u64>) -> S,
-    ) -> u64 {
-        let (sender, mut receiver) = mpsc::unbounded_channel();
-        let mut output = pin!(switch(
-            stream::poll_fn(move |cx| receiver.poll_recv(cx)).boxed()
-        ));
-        let mut total = 0;
-        for first in (0..count).step_by(RUN as usize) {
-            sender.send(first).unwrap();
-            for _ in 0..RUN {
-                total += output.next().await.unwrap();
-            }
+fn run_from(first: u64) -> impl Stream<Item = u64> + Unpin {
+    numbers(first..first + RUN)
+}
+
+/// Sends `flatten` the start of a run, reads the run from it, and repeats.
+async fn in_runs<S>(count: u64, flatten: fn(BoxStream<'static, u64>) -> S) -> u64
+where
+    S: Stream<Item = u64>,
+{
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let mut output = pin!(flatten(UnboundedReceiverStream::new(receiver).boxed()));
+    let mut total = 0;
+    for run in chunks(count, RUN) {
+        sender.send(run.start).unwrap();
+        for _ in run {
+            total += output.next().await.unwrap();
         }
-        total
     }
+    total
+}
+
+fn switch_map() -> Row {
     Row::new("`switch_map` from a channel, 16 ready items each", |n| {
-        drive(n, |input| {
-            FlowExt::switch_map(input, |first| numbers(first..first + RUN))
-        })
+        in_runs(n, |input| FlowExt::switch_map(input, run_from))
     })
     .peer(RX, |n| {
-        drive(n, |input| {
-            RxExt::switch_map(input, |first| numbers(first..first + RUN))
-        })
+        in_runs(n, |input| RxExt::switch_map(input, run_from))
     })
 }
 
-fn feed(input: impl Stream<Item = u64> + Send + 'static, capacity: usize) -> mpsc::Receiver<u64> {
-    let (sender, receiver) = mpsc::channel(capacity);
-    tokio::spawn(async move {
-        let mut input = pin!(input);
-        while let Some(number) = input.next().await
-            && sender.send(number).await.is_ok()
-        {}
-    });
-    receiver
+fn exhaust_map() -> Row {
+    Row::new("`exhaust_map` from a channel, 16 ready items each", |n| {
+        in_runs(n, |input| input.exhaust_map(run_from))
+    })
+    .peer("`poll_fn`", |n| in_runs(n, exhaust_by_hand))
 }
 
-async fn one_by_one(mut receiver: mpsc::Receiver<u64>) -> u64 {
-    sum(stream::poll_fn(|cx| receiver.poll_recv(cx))).await
+fn exhaust_by_hand(mut input: BoxStream<'static, u64>) -> impl Stream<Item = u64> {
+    let mut inner = numbers(0..0);
+    stream::poll_fn(move |cx| {
+        loop {
+            let polled = inner.poll_next_unpin(cx);
+            if polled != Poll::Ready(None) {
+                while let Poll::Ready(Some(_dropped)) = input.poll_next_unpin(cx) {}
+                return polled;
+            }
+            match ready!(input.poll_next_unpin(cx)) {
+                Some(first) => inner = numbers(first..first + RUN),
+                None => return Poll::Ready(None),
+            }
+        }
+    })
+}
+
+async fn one_by_one(receiver: mpsc::Receiver<u64>) -> u64 {
+    sum(ReceiverStream::new(receiver)).await
 }
 
 /// Holds up to twice the channel's capacity.
 async fn in_batches(mut receiver: mpsc::Receiver<u64>) -> u64 {
     let (mut total, mut batch) = (0, Vec::new());
-    while receiver
-        .recv_many(&mut batch, receiver.max_capacity())
-        .await
-        > 0
-    {
+    let most = receiver.max_capacity();
+    while receiver.recv_many(&mut batch, most).await > 0 {
         total += batch.drain(..).sum::<u64>();
     }
     total
@@ -160,7 +165,7 @@ fn concat_map_eager(length: u64) -> Row {
         length: u64,
         drain: fn(mpsc::Receiver<u64>) -> F,
     ) -> u64 {
-        let mut pages = (0..count / length).map(|page| page * length..(page + 1) * length);
+        let mut pages = chunks(count, length);
         let start = |page| feed(numbers(page), BUFFER);
         let mut open: VecDeque<_> = pages.by_ref().take(LIMIT).map(start).collect();
         let mut total = 0;
@@ -172,8 +177,7 @@ fn concat_map_eager(length: u64) -> Row {
     }
     let name = format!("`concat_map_eager`, limit 8, buffer 16, {length} ready items each");
     Row::new(name, move |n| {
-        let page = move |page| numbers(page * length..(page + 1) * length);
-        sum(stream::iter(0..n / length).concat_map_eager(LIMIT, BUFFER, page))
+        sum(stream::iter(chunks(n, length)).concat_map_eager(LIMIT, BUFFER, numbers))
     })
     .peer(CHANNEL, move |n| with_channels(n, length, one_by_one))
     .peer(BATCHED_CHANNEL, move |n| {

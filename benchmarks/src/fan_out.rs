@@ -1,17 +1,19 @@
 //! Many futures at once in the caller's task.
 
-use std::convert::Infallible;
-use std::future::ready;
 use std::num::NonZero;
+use std::ops::Range;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use futures_buffered::{BufferedStreamExt, BufferedTryStreamExt};
 use futures_concurrency::prelude::ConcurrentStream;
+use tokio_stream::wrappers::ReceiverStream;
 use weirgate::{FlowExt, fan_out};
 
+use crate::drive::in_chunks;
 use crate::harness::Row;
-use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce};
+use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
+use crate::streams::{add, feed, numbers, sum};
 use crate::tally::Tally;
 
 const BUFFERED: &str = "futures-buffered";
@@ -33,11 +35,8 @@ pub fn rows() -> Vec<Row> {
         collect("10 million items", 10_000_000).with_count(10_000_000),
         try_collect(),
         large_results(),
+        from_channel(),
     ]
-}
-
-fn add(sum: u64, number: u64) -> std::future::Ready<u64> {
-    ready(sum + number)
 }
 
 fn unordered<J: Job>(limit: usize) -> Row {
@@ -46,9 +45,7 @@ fn unordered<J: Job>(limit: usize) -> Row {
         format!("`fan_out`, unordered, limit {limit}, {}", J::NAME),
         move |n| fan_out(0..n, limit, J::start).unordered().fold(0, add),
     )
-    .peer(BUFFERED, move |n| {
-        items(n).buffered_unordered(limit).fold(0, add)
-    })
+    .peer(BUFFERED, move |n| sum(items(n).buffered_unordered(limit)))
     .peer("futures-concurrency", move |n| async move {
         let items = futures_concurrency::stream::StreamExt::co(stream::iter(0..n))
             .limit(NonZero::new(limit));
@@ -62,9 +59,7 @@ fn unordered<J: Job>(limit: usize) -> Row {
         items.for_each(add).await;
         sum.sum()
     })
-    .peer("futures", move |n| {
-        items(n).buffer_unordered(limit).fold(0, add)
-    })
+    .peer("futures", move |n| sum(items(n).buffer_unordered(limit)))
 }
 
 fn ordered<J: Job>(limit: usize) -> Row {
@@ -73,25 +68,19 @@ fn ordered<J: Job>(limit: usize) -> Row {
         format!("`fan_out`, ordered, limit {limit}, {}", J::NAME),
         move |n| stream::iter(0..n).fan_out(limit, J::start).fold(0, add),
     )
-    .peer(BUFFERED, move |n| {
-        items(n).buffered_ordered(limit).fold(0, add)
-    })
-    .peer("futures", move |n| items(n).buffered(limit).fold(0, add))
+    .peer(BUFFERED, move |n| sum(items(n).buffered_ordered(limit)))
+    .peer("futures", move |n| sum(items(n).buffered(limit)))
 }
 
 /// Sums `collect` over `0..count`, in lists of `len`.
-async fn in_lists<F>(count: u64, len: u64, collect: impl Fn(std::ops::Range<u64>) -> F) -> u64
+async fn in_lists<F>(count: u64, len: u64, collect: impl Fn(Range<u64>) -> F) -> u64
 where
     F: Future<Output = Vec<u64>>,
 {
-    let mut sum = 0;
-    for first in (0..count).step_by(len as usize) {
-        sum += collect(first..count.min(first + len))
-            .await
-            .iter()
-            .sum::<u64>();
-    }
-    sum
+    in_chunks(count, len, |list| {
+        collect(list).map(|results| results.iter().sum())
+    })
+    .await
 }
 
 fn collect(shape: &str, len: u64) -> Row {
@@ -112,24 +101,24 @@ fn collect(shape: &str, len: u64) -> Row {
     .peer("futures", move |n| {
         in_lists(n, len, move |list| items(list).buffered(16).collect())
     });
-    match len {
-        ..=16 => row.peer("`join_all`", move |n| {
-            in_lists(n, len, |list| {
-                futures::future::join_all(list.map(YieldsOnce::start))
-            })
-        }),
-        _ => row,
+    if len > 16 {
+        return row;
     }
+    row.peer("`join_all`", move |n| {
+        in_lists(n, len, |list| {
+            futures::future::join_all(list.map(YieldsOnce::start))
+        })
+    })
 }
 
 fn try_collect() -> Row {
-    async fn ok(number: u64) -> Result<u64, Infallible> {
-        Ok(YieldsOnce::start(number).await)
-    }
-    let items = |list| stream::iter(list).map(|number| Ok(ok(number)));
+    let items = |list| stream::iter(list).map(|number| Ok(ok::<YieldsOnce>(number)));
     Row::new("`fan_out`, `try_collect`, limit 16, 100 items", |n| {
         in_lists(n, 100, async |list| {
-            fan_out(list, 16, ok).try_collect().await.unwrap()
+            fan_out(list, 16, ok::<YieldsOnce>)
+                .try_collect()
+                .await
+                .unwrap()
         })
     })
     .peer(BUFFERED, move |n| {
@@ -150,7 +139,7 @@ fn try_collect() -> Row {
 
 fn large_results() -> Row {
     let items = |count| stream::iter(0..count).map(Large::start);
-    let add = |sum, large: Large| ready(sum + large.number());
+    let add = |sum, large: Large| add(sum, large.number());
     Row::new("`fan_out`, ordered, limit 16, results of 1 KiB", move |n| {
         fan_out(0..n, 16, Large::start).fold(0, add)
     })
@@ -158,4 +147,19 @@ fn large_results() -> Row {
         items(n).buffered_ordered(16).fold(0, add)
     })
     .peer("futures", move |n| items(n).buffered(16).fold(0, add))
+}
+
+fn from_channel() -> Row {
+    let input = |count| ReceiverStream::new(feed(numbers(0..count), 256));
+    let items = move |count| input(count).map(YieldsOnce::start);
+    Row::new(
+        "`fan_out` of a channel, limit 16, item yields once",
+        move |n| async move { input(n).fan_out(16, YieldsOnce::start).fold(0, add).await },
+    )
+    .peer(BUFFERED, move |n| async move {
+        sum(items(n).buffered_ordered(16)).await
+    })
+    .peer("futures", move |n| async move {
+        sum(items(n).buffered(16)).await
+    })
 }

@@ -12,8 +12,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
 
-/// Every count is a multiple of this, so it divides evenly among batches and tasks.
+/// A count is a multiple of this, unless its row sets one, so it divides evenly among tasks.
 pub const BATCH: u64 = 1024;
+
+/// A time limit that no row reaches.
+pub const NEVER: Duration = Duration::from_secs(60);
 
 const ROUNDS: usize = 7;
 const TIME_PER_ROW: Duration = Duration::from_secs(1);
@@ -101,7 +104,9 @@ impl Row {
             .expect("the runtime starts");
         // Sizing a contender costs about one round more.
         let turn = TIME_PER_ROW / ((ROUNDS + 1) * self.contenders.len()) as u32;
-        let counts: Vec<_> = (self.contenders.iter())
+        let counts: Vec<_> = self
+            .contenders
+            .iter()
             .map(|contender| {
                 self.count
                     .unwrap_or_else(|| contender.count_that_fills(turn, &runtime))

@@ -1,6 +1,5 @@
 //! Real requests over kept-alive loopback connections, to a server with a thread of its own.
 
-use std::future::{Ready, ready};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, LazyLock};
 
@@ -16,6 +15,7 @@ use hyper_util::rt::TokioExecutor;
 use weirgate::{FlowExt, fan_out};
 
 use crate::harness::{Row, Work};
+use crate::streams::{add, sum, sum_by};
 
 const LIMIT: usize = 16;
 
@@ -63,10 +63,6 @@ pub fn rows() -> Vec<Row> {
     vec![ordered(), unordered(), concurrent()]
 }
 
-fn add(sum: u64, number: u64) -> Ready<u64> {
-    ready(sum + number)
-}
-
 fn requests(echo: Echo, count: u64) -> impl stream::Stream<Item = impl Future<Output = u64>> {
     stream::iter(0..count).map(move |number| echo.clone().get(number))
 }
@@ -75,8 +71,8 @@ fn ordered() -> Row {
     let ours = with_client(|echo, n| {
         fan_out(0..n, LIMIT, move |number| echo.clone().get(number)).fold(0, add)
     });
-    let buffered = with_client(|echo, n| requests(echo, n).buffered_ordered(LIMIT).fold(0, add));
-    let futures = with_client(|echo, n| requests(echo, n).buffered(LIMIT).fold(0, add));
+    let buffered = with_client(|echo, n| sum(requests(echo, n).buffered_ordered(LIMIT)));
+    let futures = with_client(|echo, n| sum(requests(echo, n).buffered(LIMIT)));
     Row::new(
         format!("`fan_out`, ordered, limit {LIMIT}, loopback HTTP"),
         ours,
@@ -90,8 +86,8 @@ fn unordered() -> Row {
         let answers = fan_out(0..n, LIMIT, move |number| echo.clone().get(number));
         answers.unordered().fold(0, add)
     });
-    let buffered = with_client(|echo, n| requests(echo, n).buffered_unordered(LIMIT).fold(0, add));
-    let futures = with_client(|echo, n| requests(echo, n).buffer_unordered(LIMIT).fold(0, add));
+    let buffered = with_client(|echo, n| sum(requests(echo, n).buffered_unordered(LIMIT)));
+    let futures = with_client(|echo, n| sum(requests(echo, n).buffer_unordered(LIMIT)));
     Row::new(
         format!("`fan_out`, unordered, limit {LIMIT}, loopback HTTP"),
         ours,
@@ -103,12 +99,13 @@ fn unordered() -> Row {
 fn concurrent() -> Row {
     let ours = with_client(|echo, n| {
         let answers = stream::iter(0..n).map_concurrent(LIMIT, |number| echo.get(number));
-        answers.fold(0, add)
+        sum(answers)
     });
     let tasks = |echo, n| requests(echo, n).map(tokio::spawn);
-    let add = |sum, number: Result<u64, _>| add(sum, number.unwrap());
-    let buffered = with_client(move |echo, n| tasks(echo, n).buffered_ordered(LIMIT).fold(0, add));
-    let futures = with_client(move |echo, n| tasks(echo, n).buffered(LIMIT).fold(0, add));
+    let buffered =
+        with_client(move |echo, n| sum_by(tasks(echo, n).buffered_ordered(LIMIT), Result::unwrap));
+    let futures =
+        with_client(move |echo, n| sum_by(tasks(echo, n).buffered(LIMIT), Result::unwrap));
     Row::new(
         format!("`map_concurrent`, limit {LIMIT}, loopback HTTP"),
         ours,

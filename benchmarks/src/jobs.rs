@@ -1,5 +1,6 @@
 //! The items that contenders run. Each gives back the number it was made with.
 
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::hint::black_box;
 use std::task::Poll;
@@ -10,6 +11,11 @@ pub trait Job: 'static {
     const NAME: &str;
 
     fn start(number: u64) -> impl Future<Output = u64> + Send + 'static;
+}
+
+/// The item, for a call that takes fallible work.
+pub async fn ok<J: Job>(number: u64) -> Result<u64, Infallible> {
+    Ok(J::start(number).await)
 }
 
 /// Done at its first poll.

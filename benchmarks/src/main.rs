@@ -5,23 +5,34 @@
 //! ```
 //!
 //! `FILTER` keeps the rows whose name contains it, and `--list` only names them.
-//! `WORKERS=1` changes the runtime's two worker
-//! threads, and `NO_PEERS=1` runs weirgate alone, for a profile.
+//! `WORKERS=1` changes the runtime's two worker threads, and `NO_PEERS=1` runs weirgate alone, for
+//! a profile.
 
+mod blocking;
+mod bursts;
 mod combining;
+mod context;
+mod drive;
 mod fan_out;
+mod group;
 mod harness;
+mod history;
 mod http;
 mod jobs;
 mod map;
 mod map_cpu;
 mod overload;
+mod pair;
 mod pool;
+mod request;
+mod retry;
 mod run;
 mod scope;
+mod streams;
 mod subject;
 mod submit;
 mod tally;
+mod task;
 mod timing;
 mod windows;
 
@@ -31,8 +42,14 @@ fn main() -> ExitCode {
     let filter = std::env::args().nth(1).unwrap_or_default();
     let rows: Vec<_> = [
         run::rows(),
+        request::rows(),
+        blocking::rows(),
         submit::rows(),
         scope::rows(),
+        group::rows(),
+        task::rows(),
+        context::rows(),
+        retry::rows(),
         pool::rows(),
         fan_out::rows(),
         map::rows(),
@@ -41,6 +58,8 @@ fn main() -> ExitCode {
         combining::rows(),
         map_cpu::rows(),
         subject::rows(),
+        history::rows(),
+        bursts::rows(),
         overload::rows(),
         http::rows(),
     ]
@@ -49,7 +68,9 @@ fn main() -> ExitCode {
     .filter(|row| filter == "--list" || row.name().contains(&filter))
     .collect();
     if filter == "--list" {
-        rows.iter().for_each(|row| println!("{}", row.name()));
+        for row in &rows {
+            println!("{}", row.name());
+        }
         return ExitCode::SUCCESS;
     }
     if rows.is_empty() {

@@ -1,13 +1,15 @@
 //! Stream items that run in parallel.
 
-use std::future::ready;
+use std::ops::Range;
 
 use futures::{StreamExt, stream};
 use futures_buffered::BufferedStreamExt;
 use weirgate::FlowExt;
 
+use crate::drive::in_chunks;
 use crate::harness::Row;
 use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce};
+use crate::streams::{sum, sum_by};
 
 const SPAWN: &str = "`spawn` + `buffered`";
 
@@ -26,17 +28,14 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-async fn ours<J: Job>(items: std::ops::Range<u64>, limit: usize) -> u64 {
+async fn ours<J: Job>(items: Range<u64>, limit: usize) -> u64 {
     let results = stream::iter(items).map_concurrent(limit, J::start);
-    results.fold(0, |sum, number| ready(sum + number)).await
+    sum(results).await
 }
 
-async fn spawned<J: Job>(items: std::ops::Range<u64>, limit: usize) -> u64 {
+async fn spawned<J: Job>(items: Range<u64>, limit: usize) -> u64 {
     let tasks = stream::iter(items).map(|number| tokio::spawn(J::start(number)));
-    (tasks
-        .buffered(limit)
-        .fold(0, |sum, number| ready(sum + number.unwrap())))
-    .await
+    sum_by(tasks.buffered(limit), Result::unwrap).await
 }
 
 fn concurrent<J: Job>(limit: usize) -> Row {
@@ -45,35 +44,27 @@ fn concurrent<J: Job>(limit: usize) -> Row {
         .peer(SPAWN, move |n| spawned::<J>(0..n, limit))
         .peer("`spawn` + futures-buffered", move |n| {
             let tasks = stream::iter(0..n).map(|number| tokio::spawn(J::start(number)));
-            (tasks.buffered_ordered(limit)).fold(0, |sum, number| ready(sum + number.unwrap()))
+            sum_by(tasks.buffered_ordered(limit), Result::unwrap)
         })
 }
 
 fn three_items() -> Row {
-    async fn in_threes<F: Future<Output = u64>>(
-        count: u64,
-        map: fn(std::ops::Range<u64>, usize) -> F,
-    ) -> u64 {
-        let mut sum = 0;
-        for first in (0..count).step_by(3) {
-            sum += map(first..count.min(first + 3), 16).await;
-        }
-        sum
-    }
     Row::new("`map_concurrent`, limit 16, 3 items", |n| {
-        in_threes(n, ours::<YieldsOnce>)
+        in_chunks(n, 3, |items| ours::<YieldsOnce>(items, 16))
     })
-    .peer(SPAWN, |n| in_threes(n, spawned::<YieldsOnce>))
+    .peer(SPAWN, |n| {
+        in_chunks(n, 3, |items| spawned::<YieldsOnce>(items, 16))
+    })
 }
 
 fn large_results() -> Row {
     Row::new("`map_concurrent`, limit 16, results of 1 KiB", |n| {
         let results = stream::iter(0..n).map_concurrent(16, Large::start);
-        results.fold(0, |sum, large| ready(sum + large.number()))
+        sum_by(results, |large| large.number())
     })
     .peer(SPAWN, |n| {
         let tasks = stream::iter(0..n).map(|number| tokio::spawn(Large::start(number)));
-        (tasks.buffered(16)).fold(0, |sum, large| ready(sum + large.unwrap().number()))
+        sum_by(tasks.buffered(16), |large| large.unwrap().number())
     })
 }
 
@@ -81,7 +72,7 @@ fn per_key() -> Row {
     const KEYS: u64 = 100;
     Row::new("`map_per_key`, limit 16, 100 keys", |n| {
         let results = stream::iter(0..n).map_per_key(16, |number| number % KEYS, YieldsOnce::start);
-        results.fold(0, |sum, number| ready(sum + number))
+        sum(results)
     })
     .peer("`spawn` + `buffered`, each after its key's last", |n| {
         let mut last_of_key: Vec<_> = (0..KEYS).map(|_| None).collect();
@@ -96,6 +87,6 @@ fn per_key() -> Row {
                 YieldsOnce::start(number).await
             })
         });
-        (tasks.buffered(16)).fold(0, |sum, number| ready(sum + number.unwrap()))
+        sum_by(tasks.buffered(16), Result::unwrap)
     })
 }

@@ -1,6 +1,5 @@
 //! Stream items that are computed on other threads.
 
-use std::future::ready;
 use std::hint::black_box;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -12,7 +11,9 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use weirgate::{FlowExt, Pool};
 
+use crate::drive::in_chunks;
 use crate::harness::{BATCH, Row};
+use crate::streams::sum_by;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| Pool::cpu(1024));
 
@@ -51,7 +52,7 @@ impl<const NANOS: u64, const WORDS: usize> Item<NANOS, WORDS> {
 
     async fn ours(items: Range<u64>) -> u64 {
         let results = stream::iter(items).map_cpu(&POOL, Self::compute);
-        (results.fold(0, |sum, result| ready(sum + Self::number(&result.unwrap())))).await
+        sum_by(results, |result| Self::number(&result.unwrap())).await
     }
 
     async fn on_rayon(items: Range<u64>, width: usize) -> u64 {
@@ -61,13 +62,13 @@ impl<const NANOS: u64, const WORDS: usize> Item<NANOS, WORDS> {
             result
         });
         let results = jobs.buffered(width);
-        (results.fold(0, |sum, result| ready(sum + Self::number(&result.unwrap())))).await
+        sum_by(results, |result| Self::number(&result.unwrap())).await
     }
 
     async fn on_blocking(items: Range<u64>, width: usize) -> u64 {
         let jobs = stream::iter(items).map(|number| spawn_blocking(move || Self::compute(number)));
         let results = jobs.buffered(width);
-        (results.fold(0, |sum, result| ready(sum + Self::number(&result.unwrap())))).await
+        sum_by(results, |result| Self::number(&result.unwrap())).await
     }
 
     /// Keeps no order and hands no result on.
@@ -103,19 +104,12 @@ pub fn rows() -> Vec<Row> {
 }
 
 fn three_items() -> Row {
-    async fn in_threes<F: Future<Output = u64>>(count: u64, map: fn(Range<u64>) -> F) -> u64 {
-        let mut sum = 0;
-        for first in (0..count).step_by(3) {
-            sum += map(first..count.min(first + 3)).await;
-        }
-        sum
-    }
     type Small = Item<490>;
-    Row::new("`map_cpu`, 3 items", |n| in_threes(n, Small::ours))
+    Row::new("`map_cpu`, 3 items", |n| in_chunks(n, 3, Small::ours))
         .peer("rayon + oneshot + `buffered`", |n| {
-            in_threes(n, |items| Small::on_rayon(items, 3))
+            in_chunks(n, 3, |items| Small::on_rayon(items, 3))
         })
         .peer("`spawn_blocking` + `buffered`", |n| {
-            in_threes(n, |items| Small::on_blocking(items, 3))
+            in_chunks(n, 3, |items| Small::on_blocking(items, 3))
         })
 }

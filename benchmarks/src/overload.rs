@@ -18,12 +18,12 @@ use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use weirgate::Limiter;
 use weirgate_tower::{LimitLayer, OverloadLayer};
 
+use crate::drive::{chunks, in_tasks};
 use crate::harness::{BATCH, Row};
-use crate::jobs::{Job, YieldsOnce};
+use crate::jobs::{YieldsOnce, ok};
+use crate::pair::{LIMIT, QUEUE};
 
-const LIMIT: usize = 8;
-/// Room for every caller, so that none is refused.
-const QUEUE: usize = 64;
+const TOWER: &str = "tower shed + buffer + limit";
 
 pub fn rows() -> Vec<Row> {
     let mut rows = Vec::new();
@@ -52,20 +52,20 @@ pub fn rows() -> Vec<Row> {
             }),
             Row::new(name("`LimitLayer`, in process"), move |n| {
                 let layer = LimitLayer::new(Limiter::new(LIMIT, QUEUE));
-                in_process(n, callers, move || layer.layer(service_fn(work)))
+                in_process(n, callers, move || {
+                    layer.layer(service_fn(ok::<YieldsOnce>))
+                })
             })
             .peer(TOWER, move |n| {
-                in_process(n, callers, || tower_stack().service_fn(work))
+                in_process(n, callers, || tower_stack().service_fn(ok::<YieldsOnce>))
             })
             .reference("no layer", move |n| {
-                in_process(n, callers, || service_fn(work))
+                in_process(n, callers, || service_fn(ok::<YieldsOnce>))
             }),
         ]);
     }
     rows
 }
-
-const TOWER: &str = "tower shed + buffer + limit";
 
 type TowerStack<R> =
     Stack<ConcurrencyLimitLayer, Stack<BufferLayer<R>, Stack<LoadShedLayer, Identity>>>;
@@ -80,13 +80,9 @@ fn overload() -> OverloadLayer {
     OverloadLayer::new(Limiter::new(LIMIT, QUEUE))
 }
 
-async fn work(n: u64) -> Result<u64, Infallible> {
-    Ok(YieldsOnce::start(n).await)
-}
-
 /// Answers `/n` with `n`.
 async fn echo<B>(request: Request<B>) -> Result<Response<String>, Infallible> {
-    let n = work(request.uri().path()[1..].parse().unwrap()).await?;
+    let n = ok::<YieldsOnce>(request.uri().path()[1..].parse().unwrap()).await?;
     Ok(Response::new(n.to_string()))
 }
 
@@ -97,11 +93,6 @@ fn request(n: u64) -> Request<String> {
 async fn number(response: Response<impl Body<Error: Debug>>) -> u64 {
     let bytes = response.into_body().collect().await.unwrap().to_bytes();
     str::from_utf8(&bytes).unwrap().parse().unwrap()
-}
-
-/// The numbers that fall to one of the callers.
-fn share(count: u64, caller: u64, callers: u64) -> impl Iterator<Item = u64> {
-    (caller..count).step_by(callers as usize)
 }
 
 /// Each caller has one HTTP/1.1 connection, which it keeps.
@@ -115,7 +106,7 @@ where
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let (mut connections, mut sums) = (JoinSet::new(), JoinSet::new());
-    for caller in 0..callers {
+    for share in chunks(count, count / callers) {
         let near = TokioIo::new(TcpStream::connect(address).await.unwrap());
         let far = TokioIo::new(listener.accept().await.unwrap().0);
         let (mut sender, driver) = client::conn::http1::handshake(near).await.unwrap();
@@ -124,7 +115,7 @@ where
             .spawn(server::conn::http1::Builder::new().serve_connection(far, service.clone()));
         sums.spawn(async move {
             let mut sum = 0;
-            for n in share(count, caller, callers) {
+            for n in share {
                 sender.ready().await.unwrap();
                 sum += number(sender.send_request(request(n)).await.unwrap()).await;
             }
@@ -151,17 +142,9 @@ async fn in_process<S>(count: u64, callers: u64, service: impl FnOnce() -> S) ->
 where
     S: Service<u64, Response = u64, Error: Debug, Future: Send> + Clone + Send + 'static,
 {
-    let (service, mut sums) = (service(), JoinSet::new());
-    for caller in 0..callers {
-        let mut service = service.clone();
-        sums.spawn(async move {
-            let mut sum = 0;
-            for n in share(count, caller, callers) {
-                service.ready().await.unwrap();
-                sum += service.call(n).await.unwrap();
-            }
-            sum
-        });
-    }
-    sums.join_all().await.into_iter().sum()
+    let service = service();
+    in_tasks!(count, callers, |service, n| {
+        service.ready().await.unwrap();
+        service.call(n).await.unwrap()
+    })
 }

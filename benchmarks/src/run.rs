@@ -1,24 +1,18 @@
 //! Work that runs in the caller's task: `run`, `try_run` and the `acquire` calls.
 
-use std::convert::Infallible;
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::task::{JoinSet, yield_now};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use weirgate::Limiter;
 
-use crate::harness::Row;
-use crate::jobs::{Job, Ready, YieldNow, YieldsOnce};
-
-const LIMIT: usize = 8;
-const QUEUE: usize = 64;
-const TASKS: u64 = 64;
-const MAX_WAIT: Duration = Duration::from_secs(60);
-const PAIR: &str = "two `Semaphore`s";
+use crate::drive::in_tasks;
+use crate::harness::{NEVER, Row};
+use crate::jobs::{Job, Ready, YieldNow, YieldsOnce, ok};
+use crate::pair::{LIMIT, PAIR, Pair, QUEUE, TASKS, pair};
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -31,6 +25,8 @@ pub fn rows() -> Vec<Row> {
         contended::<YieldNow>(),
         with_max_wait::<YieldsOnce>(),
         with_max_wait::<YieldNow>(),
+        adaptive::<Ready>("nobody waiting", 1),
+        adaptive::<YieldsOnce>("64 tasks, limit 4 to 16", TASKS),
         Row::new("`try_run`, nobody waiting, ready item", try_run)
             .peer(PAIR, |n| pair::<Ready>(n, 1)),
         Row::new("`acquire`, nobody waiting, ready item", |n| {
@@ -58,30 +54,18 @@ fn contended<J: Job>() -> Row {
 
 fn with_max_wait<J: Job>() -> Row {
     let name = format!("`run` with `max_wait`, 64 tasks, limit 8, {}", J::NAME);
-    let limiter = || Limiter::builder(LIMIT, QUEUE).max_wait(MAX_WAIT).build();
+    let limiter = || Limiter::builder(LIMIT, QUEUE).max_wait(NEVER).build();
     Row::new(name, move |n| run::<J>(n, TASKS, limiter()))
         .peer("two `Semaphore`s + `timeout`", pair_with_timeout::<J>)
 }
 
-/// Deals `0..count` out to `$tasks` tasks, each with its own clone of `$gate`, and sums `$call`.
-/// A macro, because a closure cannot lend its state to a future that must be `Send`.
-macro_rules! sum_in_tasks {
-    ($count:expr, $tasks:expr, |$gate:ident, $number:ident| $call:expr) => {{
-        let share = $count / $tasks;
-        let mut tasks = JoinSet::new();
-        for task in 0..$tasks {
-            #[allow(unused_mut, reason = "only a tower service is called through `&mut`")]
-            let mut $gate = $gate.clone();
-            tasks.spawn(async move {
-                let mut sum = 0;
-                for $number in task * share..(task + 1) * share {
-                    sum += $call;
-                }
-                sum
-            });
-        }
-        tasks.join_all().await.into_iter().sum()
-    }};
+fn adaptive<J: Job>(shape: &str, tasks: u64) -> Row {
+    let name = format!("`run`, adaptive, {shape}, {}", J::NAME);
+    let limiter = || Limiter::builder(LIMIT, QUEUE).adaptive(4..=16).build();
+    Row::new(name, move |n| run::<J>(n, tasks, limiter()))
+        .reference("two `Semaphore`s, fixed limit", move |n| {
+            pair::<J>(n, tasks)
+        })
 }
 
 fn limiter() -> Limiter {
@@ -89,23 +73,21 @@ fn limiter() -> Limiter {
 }
 
 async fn run<J: Job>(count: u64, tasks: u64, limiter: Limiter) -> u64 {
-    sum_in_tasks!(count, tasks, |limiter, n| limiter
-        .run(J::start(n))
-        .await
-        .unwrap())
+    in_tasks!(count, tasks, |limiter, n| {
+        limiter.run(J::start(n)).await.unwrap()
+    })
 }
 
 async fn try_run(count: u64) -> u64 {
     let limiter = limiter();
-    sum_in_tasks!(count, 1, |limiter, n| {
-        let job = async { Ok::<_, Infallible>(Ready::start(n).await) };
-        limiter.try_run(job).await.unwrap().unwrap()
+    in_tasks!(count, 1, |limiter, n| {
+        limiter.try_run(ok::<Ready>(n)).await.unwrap().unwrap()
     })
 }
 
 async fn acquire<J: Job>(count: u64, tasks: u64) -> u64 {
     let limiter = limiter();
-    sum_in_tasks!(count, tasks, |limiter, n| {
+    in_tasks!(count, tasks, |limiter, n| {
         let _permit = limiter.acquire().await.unwrap();
         J::start(n).await
     })
@@ -119,42 +101,15 @@ async fn try_acquire(count: u64) -> u64 {
 async fn refused(count: u64) -> u64 {
     let limiter = Limiter::new(1, 0);
     let _only_permit = limiter.try_acquire().unwrap();
-    sum_in_tasks!(count, 1, |limiter, n| {
+    in_tasks!(count, 1, |limiter, n| {
         limiter.run(Ready::start(0)).await.unwrap_or(n)
     })
-}
-
-/// A limit and a bounded queue as they are written by hand: one semaphore for each bound.
-#[derive(Clone)]
-struct Pair {
-    admitted: Arc<Semaphore>,
-    running: Arc<Semaphore>,
-}
-
-impl Pair {
-    fn new(limit: usize, queue: usize) -> Self {
-        Self {
-            admitted: Arc::new(Semaphore::new(limit + queue)),
-            running: Arc::new(Semaphore::new(limit)),
-        }
-    }
-
-    async fn run<F: Future>(&self, job: F) -> Option<F::Output> {
-        let _place = self.admitted.try_acquire().ok()?;
-        let _permit = self.running.acquire().await.ok()?;
-        Some(job.await)
-    }
-}
-
-async fn pair<J: Job>(count: u64, tasks: u64) -> u64 {
-    let pair = Pair::new(LIMIT, QUEUE);
-    sum_in_tasks!(count, tasks, |pair, n| pair.run(J::start(n)).await.unwrap())
 }
 
 /// Takes owned permits, because ours are `'static` too.
 async fn pair_owned<J: Job>(count: u64, tasks: u64) -> u64 {
     let pair = Pair::new(LIMIT, QUEUE);
-    sum_in_tasks!(count, tasks, |pair, n| {
+    in_tasks!(count, tasks, |pair, n| {
         let _place = pair.admitted.clone().try_acquire_owned().unwrap();
         let _permit = pair.running.clone().acquire_owned().await.unwrap();
         J::start(n).await
@@ -163,9 +118,9 @@ async fn pair_owned<J: Job>(count: u64, tasks: u64) -> u64 {
 
 async fn pair_with_timeout<J: Job>(count: u64) -> u64 {
     let pair = Pair::new(LIMIT, QUEUE);
-    sum_in_tasks!(count, TASKS, |pair, n| {
+    in_tasks!(count, TASKS, |pair, n| {
         let _place = pair.admitted.try_acquire().unwrap();
-        let _permit = timeout(MAX_WAIT, pair.running.acquire())
+        let _permit = timeout(NEVER, pair.running.acquire())
             .await
             .unwrap()
             .unwrap();
@@ -176,10 +131,9 @@ async fn pair_with_timeout<J: Job>(count: u64) -> u64 {
 async fn pair_refused(count: u64) -> u64 {
     let pair = Pair::new(1, 0);
     let _only_place = pair.admitted.try_acquire().unwrap();
-    sum_in_tasks!(count, 1, |pair, n| pair
-        .run(Ready::start(0))
-        .await
-        .unwrap_or(n))
+    in_tasks!(count, 1, |pair, n| {
+        pair.run(Ready::start(0)).await.unwrap_or(n)
+    })
 }
 
 async fn tower_stack<J: Job>(count: u64) -> u64 {
@@ -187,8 +141,8 @@ async fn tower_stack<J: Job>(count: u64) -> u64 {
         .load_shed()
         .buffer(QUEUE)
         .concurrency_limit(LIMIT)
-        .service_fn(|n| async move { Ok::<_, Infallible>(J::start(n).await) });
-    sum_in_tasks!(count, TASKS, |stack, n| loop {
+        .service_fn(ok::<J>);
+    in_tasks!(count, TASKS, |stack, n| loop {
         match stack.ready().await.unwrap().call(n).await {
             Ok(number) => break number,
             // The stack also sheds when the task's cooperative budget is spent.
@@ -199,7 +153,7 @@ async fn tower_stack<J: Job>(count: u64) -> u64 {
 
 async fn async_lock<J: Job>(count: u64, tasks: u64) -> u64 {
     let running = Arc::new(async_lock::Semaphore::new(LIMIT));
-    sum_in_tasks!(count, tasks, |running, n| {
+    in_tasks!(count, tasks, |running, n| {
         let _permit = running.acquire().await;
         J::start(n).await
     })

@@ -1,21 +1,19 @@
-//! Scopes, and the other owners of tasks.
+//! Scopes, and their forked and spawned children.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::task::JoinSet;
-use tokio_util::task::TaskTracker;
-use weirgate::{TaskGroup, first_success, scope, supervised};
+use weirgate::{first_success, scope, supervised};
 
+use crate::drive::{chunks, each, in_batches, in_chunks};
 use crate::harness::{BATCH, Row};
-use crate::jobs::{Job, Ready, YieldNow, YieldsOnce};
-use crate::tally::Tally;
+use crate::jobs::{Job, Timer, YieldNow, YieldsOnce, ok};
+use crate::tally::{SharedTally, Tally};
 
 const LIMIT: usize = 16;
-const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -31,29 +29,17 @@ pub fn rows() -> Vec<Row> {
         Row::new("`first_success` of 3 `fork`s, per scope", first_of_three)
             .peer("`select_ok`", select_ok_of_three),
         Row::new("`supervised`, 1,024 `fork`s", supervised_forks).peer("`join_all`", join_all),
-        Row::new("`TaskGroup::spawn`, batches of 1,024", group).peer("`TaskTracker`", tracker),
-        timeout::<Ready>(),
-        timeout::<YieldsOnce>(),
+        unlimited_spawns::<YieldsOnce>("one at a time", 1),
+        unlimited_spawns::<Timer>("10,000 at a time", 10_000).with_count(50_000),
+        Row::new("`scope`, 1,024 `spawn`s, handles dropped", unawaited_spawns)
+            .peer("`JoinSet`", unawaited_in_join_set),
     ]
-}
-
-async fn ok<J: Job>(number: u64) -> Result<u64, Infallible> {
-    Ok(J::start(number).await)
-}
-
-/// Sums `call` over `0..count`, one at a time.
-async fn each<F: Future<Output = u64>>(count: u64, call: impl Fn(u64) -> F) -> u64 {
-    let mut sum = 0;
-    for number in 0..count {
-        sum += call(number).await;
-    }
-    sum
 }
 
 fn three_forks<J: Job>() -> Row {
     let forks = async |n| {
         let sum = scope(async |s| {
-            let (a, b, c) = (s.fork(ok::<J>(n)), s.fork(ok::<J>(0)), s.fork(ok::<J>(0)));
+            let [a, b, c] = [n, 0, 0].map(|n| s.fork(ok::<J>(n)));
             Ok(a.await + b.await + c.await)
         });
         sum.await.unwrap()
@@ -73,11 +59,7 @@ fn three_forks<J: Job>() -> Row {
 async fn three_spawns<J: Job>(count: u64) -> u64 {
     each(count, async |n| {
         let sum = scope(async |s| {
-            let (a, b, c) = (
-                s.spawn(ok::<J>(n)),
-                s.spawn(ok::<J>(0)),
-                s.spawn(ok::<J>(0)),
-            );
+            let [a, b, c] = [n, 0, 0].map(|n| s.spawn(ok::<J>(n)));
             Ok(a.await + b.await + c.await)
         });
         sum.await.unwrap()
@@ -104,10 +86,10 @@ fn limited_spawns<J: Job>(awaits_ready: bool) -> Row {
 
 async fn spawn_limited<J: Job>(count: u64, awaits_ready: bool) -> u64 {
     let mut sum = 0;
-    for first in (0..count).step_by(BATCH as usize) {
+    for numbers in chunks(count, BATCH) {
         let batch = scope(async |s| {
             let mut children = Vec::with_capacity(BATCH as usize);
-            for number in first..first + BATCH {
+            for number in numbers {
                 if awaits_ready {
                     s.ready().await;
                 }
@@ -138,9 +120,9 @@ async fn join_set<J: Job>(count: u64) -> u64 {
 fn many_forks<J: Job>() -> Row {
     let forks = async |count| {
         let tally = Tally::default();
-        for first in (0..count).step_by(BATCH as usize) {
+        for numbers in chunks(count, BATCH) {
             let batch = scope(async |s| {
-                for number in first..first + BATCH {
+                for number in numbers {
                     s.fork(tally.add::<J>(number).map(Ok::<_, Infallible>));
                 }
                 Ok(())
@@ -151,8 +133,8 @@ fn many_forks<J: Job>() -> Row {
     };
     let unordered = async |count| {
         let tally = Tally::default();
-        for first in (0..count).step_by(BATCH as usize) {
-            let batch = (first..first + BATCH).map(|number| tally.add::<J>(number).boxed());
+        for numbers in chunks(count, BATCH) {
+            let batch = numbers.map(|number| tally.add::<J>(number).boxed());
             let mut batch: FuturesUnordered<BoxFuture<()>> = batch.collect();
             while batch.next().await.is_some() {}
         }
@@ -164,7 +146,11 @@ fn many_forks<J: Job>() -> Row {
 
 async fn first_of_three(count: u64) -> u64 {
     each(count, async |n| {
-        let first = first_success(async |s| (0..3).for_each(|_| _ = s.fork(ok::<YieldsOnce>(n))));
+        let first = first_success(async |s| {
+            for _ in 0..3 {
+                s.fork(ok::<YieldsOnce>(n));
+            }
+        });
         first.await.unwrap()
     })
     .await
@@ -179,39 +165,67 @@ async fn select_ok_of_three(count: u64) -> u64 {
 }
 
 async fn supervised_forks(count: u64) -> u64 {
-    each(count / BATCH, async |batch| {
-        let numbers = batch * BATCH..(batch + 1) * BATCH;
-        let outcomes = supervised(async |s| numbers.for_each(|n| _ = s.fork(ok::<YieldsOnce>(n))));
-        outcomes
-            .await
-            .into_iter()
-            .filter_map(|outcome| outcome.ok())
-            .sum()
+    in_chunks(count, BATCH, async |numbers| {
+        let outcomes = supervised(async |s| {
+            for number in numbers {
+                s.fork(ok::<YieldsOnce>(number));
+            }
+        });
+        let outcomes = outcomes.await.into_iter();
+        outcomes.filter_map(|outcome| outcome.ok()).sum()
     })
     .await
 }
 
 async fn join_all(count: u64) -> u64 {
-    each(count / BATCH, async |batch| {
-        let all = (batch * BATCH..(batch + 1) * BATCH).map(|n| YieldsOnce::start(n).boxed());
+    in_chunks(count, BATCH, async |numbers| {
+        let all = numbers.map(|n| YieldsOnce::start(n).boxed());
         futures::future::join_all(all).await.into_iter().sum()
     })
     .await
 }
 
-async fn group(count: u64) -> u64 {
-    let group = TaskGroup::new();
-    crate::submit::sum_in_batches(count, BATCH, |n| group.spawn(YieldsOnce::start(n))).await
+/// One scope, or one set, lasts through all the batches.
+fn unlimited_spawns<J: Job>(shape: &str, batch: u64) -> Row {
+    let name = format!("`scope`, `spawn`, {shape}, {}", J::NAME);
+    Row::new(name, move |count| async move {
+        let sum = scope(async |s| {
+            let spawn = |n| s.spawn(ok::<J>(n)).map(Ok::<_, Infallible>);
+            Ok(in_batches(count, batch, spawn).await)
+        });
+        sum.await.unwrap()
+    })
+    .peer("`JoinSet`", move |count| async move {
+        let (mut tasks, mut sum) = (JoinSet::new(), 0);
+        for numbers in chunks(count, batch) {
+            tasks.extend(numbers.map(J::start));
+            while let Some(number) = tasks.join_next().await {
+                sum += number.unwrap();
+            }
+        }
+        sum
+    })
 }
 
-async fn tracker(count: u64) -> u64 {
-    let tracker = TaskTracker::new();
-    crate::submit::sum_in_batches(count, BATCH, |n| tracker.spawn(YieldsOnce::start(n))).await
+async fn unawaited_spawns(count: u64) -> u64 {
+    let tally = SharedTally::default();
+    for numbers in chunks(count, BATCH) {
+        let batch = scope(async |s| {
+            for number in numbers {
+                s.spawn(tally.add::<YieldsOnce>(number).map(Ok::<_, Infallible>));
+            }
+            Ok(())
+        });
+        batch.await.unwrap();
+    }
+    tally.sum()
 }
 
-fn timeout<J: Job>() -> Row {
-    let ours = async |n| weirgate::timeout(MINUTE, J::start(n)).await.unwrap();
-    let tokios = async |n| tokio::time::timeout(MINUTE, J::start(n)).await.unwrap();
-    Row::new(format!("`timeout`, {}", J::NAME), move |n| each(n, ours))
-        .peer("Tokio's", move |n| each(n, tokios))
+async fn unawaited_in_join_set(count: u64) -> u64 {
+    let tally = SharedTally::default();
+    for numbers in chunks(count, BATCH) {
+        let tasks = JoinSet::from_iter(numbers.map(|number| tally.add::<YieldsOnce>(number)));
+        tasks.join_all().await;
+    }
+    tally.sum()
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::StreamExt;
 use tokio::sync::{broadcast, mpsc};
 use tokio::task::JoinSet;
-use weirgate::Subject;
+use weirgate::{FlowExt, Subject};
 
 use crate::harness::Row;
+use crate::streams::{numbers, sum_by};
 
 const CAPACITY: usize = 256;
 
@@ -84,6 +85,8 @@ pub fn rows() -> Vec<Row> {
         row::<u64>(shape(1, 1, 1)),
         row::<u64>(shape(1, 8, 1)),
         row::<u64>(shape(1, 8, 8192)),
+        replaying(shape(1, 8, CAPACITY)),
+        shared(shape(1, 8, CAPACITY)),
         Row::new("subject, one value there and back", echo).peer("`mpsc`", echo_mpsc),
     ]
 }
@@ -98,8 +101,24 @@ fn row<V: Value>(shape: Shape) -> Row {
         "subject, {producers} to {readers}, capacity {capacity}, {}",
         V::NAME
     );
-    Row::new(name, move |n| subject::<V>(n, shape))
-        .peer("an `mpsc` each", move |n| mpsc_each::<V>(n, shape))
+    let ours = move |n| subject::<V>(n, shape, Subject::publish(capacity));
+    with_peers::<V>(Row::new(name, ours), shape)
+}
+
+/// The peers keep no history.
+fn replaying(shape: Shape) -> Row {
+    let name = format!("subject, replay of 16, 1 to {}", shape.readers);
+    let ours = move |n| subject::<u64>(n, shape, Subject::replay(16, shape.capacity));
+    with_peers::<u64>(Row::new(name, ours), shape)
+}
+
+fn shared(shape: Shape) -> Row {
+    let name = format!("subject, `share` to {}", shape.readers);
+    with_peers::<u64>(Row::new(name, move |n| share(n, shape)), shape)
+}
+
+fn with_peers<V: Value>(row: Row, shape: Shape) -> Row {
+    row.peer("an `mpsc` each", move |n| mpsc_each::<V>(n, shape))
         .peer("async-broadcast", move |n| async_broadcast::<V>(n, shape))
         .peer("`broadcast`, paced", move |n| {
             paced_broadcast::<V>(n, shape)
@@ -160,9 +179,8 @@ macro_rules! run {
     }};
 }
 
-async fn subject<V: Value>(count: u64, shape: Shape) -> u64 {
+async fn subject<V: Value>(count: u64, shape: Shape, subject: Subject<V>) -> u64 {
     let mut run = Run::new(count, shape);
-    let subject = Subject::<V>::publish(shape.capacity);
     run!(
         run,
         subject.subscribe(),
@@ -170,6 +188,16 @@ async fn subject<V: Value>(count: u64, shape: Shape) -> u64 {
         subject,
         |number| subject.emit(V::new(number)).await.unwrap()
     )
+}
+
+async fn share(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let subject = Subject::<u64>::publish(shape.capacity);
+    for _ in 0..shape.readers {
+        run.tasks.spawn(sum_by(subject.subscribe(), Result::unwrap));
+    }
+    let _feed = numbers(0..run.values).share(subject);
+    run.sum().await
 }
 
 async fn mpsc_each<V: Value>(count: u64, shape: Shape) -> u64 {
@@ -226,10 +254,8 @@ async fn paced_broadcast<V: Value>(count: u64, shape: Shape) -> u64 {
 }
 
 async fn echo(count: u64) -> u64 {
-    let (there, back) = (
-        Subject::<u64>::publish(CAPACITY),
-        Subject::<u64>::publish(CAPACITY),
-    );
+    let there = Subject::<u64>::publish(CAPACITY);
+    let back = Subject::<u64>::publish(CAPACITY);
     let (mut calls, mut answers) = (there.subscribe(), back.subscribe());
     tokio::spawn(async move {
         while let Some(Ok(number)) = calls.next().await {
@@ -245,8 +271,8 @@ async fn echo(count: u64) -> u64 {
 }
 
 async fn echo_mpsc(count: u64) -> u64 {
-    let ((there, mut calls), (back, mut answers)) =
-        (mpsc::channel(CAPACITY), mpsc::channel(CAPACITY));
+    let (there, mut calls) = mpsc::channel(CAPACITY);
+    let (back, mut answers) = mpsc::channel(CAPACITY);
     tokio::spawn(async move {
         while let Some(number) = calls.recv().await {
             back.send(number).await.unwrap();

@@ -1,26 +1,34 @@
 //! Work that is handed to the runtime: `submit`.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use weirgate::Limiter;
 
-use crate::harness::{BATCH, Row};
+use crate::drive::{each, in_batches};
+use crate::harness::{BATCH, NEVER, Row};
 use crate::jobs::{Job, Ready, YieldNow, YieldsOnce};
+use crate::pair::LIMIT;
 
 pub fn rows() -> Vec<Row> {
     let never_reached = BATCH as usize;
     vec![
-        row::<YieldsOnce>("limit 8, batches of 1,024", 8, BATCH),
-        row::<YieldNow>("limit 8, batches of 1,024", 8, BATCH),
-        row::<Ready>("limit 8, batches of 1,024", 8, BATCH),
-        row::<YieldsOnce>("one at a time", 8, 1),
+        row::<YieldsOnce>("limit 8, batches of 1,024", LIMIT, BATCH),
+        row::<YieldNow>("limit 8, batches of 1,024", LIMIT, BATCH),
+        row::<Ready>("limit 8, batches of 1,024", LIMIT, BATCH),
+        row::<YieldsOnce>("one at a time", LIMIT, 1),
         row::<YieldsOnce>(
             "limit never reached, batches of 1,024",
             never_reached,
             BATCH,
         ),
+        Row::new(
+            "`submit` with `max_wait`, limit 8, batches of 1,024, item yields once",
+            submit_with_max_wait,
+        )
+        .peer("`spawn` + `Semaphore` + `timeout`", spawn_with_timeout),
+        Row::new("`submit`, refused when full", refused).peer("`Semaphore`", semaphore_refused),
     ]
 }
 
@@ -33,7 +41,7 @@ fn row<J: Job>(shape: &str, limit: usize, batch: u64) -> Row {
 
 async fn submit<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
     let limiter = Limiter::new(limit, batch as usize);
-    sum_in_batches(count, batch, |n| limiter.submit(J::start(n))).await
+    in_batches(count, batch, |n| limiter.submit(J::start(n))).await
 }
 
 async fn spawn<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
@@ -45,22 +53,43 @@ async fn spawn<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
             J::start(n).await
         })
     };
-    sum_in_batches(count, batch, start).await
+    in_batches(count, batch, start).await
 }
 
-/// Starts `batch` tasks, awaits them in order, and repeats.
-pub async fn sum_in_batches<Task, E>(count: u64, batch: u64, start: impl Fn(u64) -> Task) -> u64
-where
-    Task: Future<Output = Result<u64, E>>,
-    E: Debug,
-{
-    let mut sum = 0;
-    let mut tasks = Vec::new();
-    for first in (0..count).step_by(batch as usize) {
-        tasks.extend((first..first + batch).map(&start));
-        for task in tasks.drain(..) {
-            sum += task.await.unwrap();
-        }
-    }
-    sum
+async fn submit_with_max_wait(count: u64) -> u64 {
+    let limiter = Limiter::builder(LIMIT, BATCH as usize)
+        .max_wait(NEVER)
+        .build();
+    in_batches(count, BATCH, |n| limiter.submit(YieldsOnce::start(n))).await
+}
+
+async fn spawn_with_timeout(count: u64) -> u64 {
+    let running = Arc::new(Semaphore::new(LIMIT));
+    let start = |n| {
+        let running = running.clone();
+        tokio::spawn(async move {
+            let _permit = timeout(NEVER, running.acquire()).await.unwrap().unwrap();
+            YieldsOnce::start(n).await
+        })
+    };
+    in_batches(count, BATCH, start).await
+}
+
+async fn refused(count: u64) -> u64 {
+    let limiter = Limiter::new(1, 0);
+    let _only_permit = limiter.try_acquire().unwrap();
+    each(count, async |n| {
+        limiter.submit(Ready::start(0)).await.unwrap_or(n)
+    })
+    .await
+}
+
+/// Asks before it spawns, and so never does.
+async fn semaphore_refused(count: u64) -> u64 {
+    let admitted = Arc::new(Semaphore::new(0));
+    each(count, async |n| {
+        assert!(admitted.clone().try_acquire_owned().is_err());
+        n
+    })
+    .await
 }
