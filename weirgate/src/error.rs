@@ -86,7 +86,8 @@ struct Caught {
 
 impl Panic {
     pub(crate) fn new(payload: Box<dyn Any + Send>) -> Self {
-        let message = (payload.downcast_ref::<&str>().copied())
+        let literal = payload.downcast_ref::<&str>().copied();
+        let message = literal
             .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
             .unwrap_or("a value that is not text")
             .to_owned();

@@ -72,7 +72,9 @@ impl<T> Mutex<T> {
     #[cold]
     fn back_off(&self, pauses: &[u32]) -> MutexGuard<'_, T> {
         for &pauses in pauses {
-            (0..pauses).for_each(|_| std::hint::spin_loop());
+            for _ in 0..pauses {
+                std::hint::spin_loop();
+            }
             if let Some(guard) = self.try_lock() {
                 return guard;
             }
@@ -107,4 +109,13 @@ pub(crate) fn wake(waker: Option<Waker>) {
     if let Some(waker) = waker {
         crate::error::Panic::contain(|| waker.wake());
     }
+}
+
+/// Tells this thread from all others that are alive, for less than `thread::current` costs.
+#[inline]
+pub(crate) fn this_thread() -> usize {
+    per_thread! {
+        static MARK: u8 = 0;
+    }
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }

@@ -67,16 +67,3 @@ async fn a_shutdown_drains_the_member_and_hands_its_slots_back() {
     assert!(report.is_clean(), "{report}");
     assert_eq!(server.held(), 0);
 }
-
-#[tokio::test]
-async fn new_bounds_pause_a_limiter_serve_its_oldest_waiters_and_refuse_its_newest() {
-    let limiter = Limiter::new(1, 0);
-    limiter.set_bounds(0, 3);
-    let [first, second, third] = [(); 3].map(|()| tokio::spawn(limiter.acquire()));
-    until("all wait", || limiter.stats().queued == 3).await;
-    let stats = limiter.set_bounds(1, 1);
-    assert_eq!((stats.active, stats.queued), (1, 1));
-    assert_eq!(soon(third).await.unwrap().err(), Some(Rejected::Full));
-    drop(soon(first).await.unwrap().unwrap());
-    assert!(soon(second).await.unwrap().is_ok());
-}

@@ -86,31 +86,42 @@ impl Context {
 
     #[inline]
     pub(crate) fn current() -> Self {
-        Self::capture(Bounds::current())
+        Self::unless_unused(|| Self::capture(Bounds::current()))
     }
 
     /// The span and the values only.
+    #[inline]
     pub(crate) fn background() -> Self {
-        Self::capture(None)
+        Self::unless_unused(|| Self::capture(None))
     }
 
     /// The span, the values and the nearest timeout of the caller, within the bounds of an owner.
     #[inline]
     pub(crate) fn within(bounds: Option<&Bounds>) -> Self {
-        let mut bounds = bounds.cloned();
-        if let deadline @ Some(_) = read(|ambient| ambient.bounds.deadline) {
-            bounds = Some(bounds.unwrap_or(Bounds::NONE).shortened(deadline));
+        let capture = || {
+            let mut bounds = bounds.cloned();
+            if let deadline @ Some(_) = read(|ambient| ambient.bounds.deadline) {
+                bounds = Some(bounds.unwrap_or(Bounds::NONE).shortened(deadline));
+            }
+            Self::capture(bounds)
+        };
+        match bounds {
+            Some(_) => capture(),
+            None => Self::unless_unused(capture),
         }
-        Self::capture(bounds)
     }
 
-    #[inline]
+    /// Asking for the span costs much more than seeing that nobody records any.
+    #[inline(always)]
+    pub(super) fn unless_unused(capture: impl FnOnce() -> Self) -> Self {
+        if LevelFilter::current() == LevelFilter::OFF && read(Ambient::is_none) {
+            return Self::NONE;
+        }
+        capture()
+    }
+
     pub(super) fn capture(bounds: Option<Bounds>) -> Self {
-        // Asking for the span costs much more than seeing that nobody records any.
-        let span = match LevelFilter::current() {
-            LevelFilter::OFF => Span::none(),
-            _ => Span::current(),
-        };
+        let span = Span::current();
         let values = read(|ambient| ambient.values.clone());
         if span.is_none() && values.is_none() && bounds.is_none() {
             return Self::NONE;

@@ -33,9 +33,7 @@ impl Lease {
         impl Drop for Restore<'_> {
             #[inline]
             fn drop(&mut self) {
-                *self.0 = LENDER
-                    .with(|lender| lender.replace(mem::take(&mut self.1)))
-                    .1;
+                (_, *self.0) = LENDER.with(|lender| lender.replace(mem::take(&mut self.1)));
             }
         }
         self.outer = read(|ambient| ambient.bounds.deadline);
@@ -62,7 +60,7 @@ impl Context {
     /// The current context, with the nearest timeout's deadline only while that timeout lasts.
     #[inline]
     pub(crate) fn leased() -> Self {
-        Self::capture(Bounds::current().map(lend))
+        Self::unless_unused(|| Self::capture(Bounds::current().map(lend)))
     }
 }
 

@@ -1,27 +1,23 @@
-//! A caller's way through the gate: ask, wait, hold a slot, give it back.
+//! A caller's way through the gate: ask, queue, hold a slot, give it back.
 
 use std::mem;
 use std::ops::Deref;
-use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::time::Instant;
 
 use super::Terms;
 use super::gate::{Gate, Pressure};
 use super::ledger::{Arrival, PLAIN, Party};
 use super::queue::Ticket;
-use crate::budget::poll_step;
-use crate::clock::{Alarm, has_passed};
 use crate::context::Bounds;
 use crate::error::Rejected;
-use crate::task::{Ending, Parker};
+use crate::task::Ending;
 
 #[derive(Clone, Copy)]
-enum Stage {
+pub(super) enum Stage {
     /// With the limit on its wait, if the caller has one of its own.
     New(Option<Duration>),
     Queued(Ticket),
@@ -36,7 +32,6 @@ pub(super) struct Claim<G: Deref<Target = Gate>> {
     stage: Stage,
     /// `None` unless they need a fair queue, which the gate's shortcuts are no use for.
     terms: Option<Box<Terms>>,
-    deadline: Option<Bounds>,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
     /// Whether this is counted among the listeners for a revocation.
@@ -50,7 +45,6 @@ impl<G: Deref<Target = Gate>> Claim<G> {
             gate,
             stage: Stage::New(None),
             terms: None,
-            deadline: None,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
@@ -62,6 +56,11 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         claim.stage = Stage::New(terms.max_wait);
         claim.terms = terms.needs_fairness().then(|| Box::new(terms));
         claim
+    }
+
+    #[inline]
+    pub(super) fn stage(&self) -> Stage {
+        self.stage
     }
 
     #[inline]
@@ -79,9 +78,15 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
         if !self.take_lent() {
             self.gate.shed(Pressure::Busy)?;
-            self.gate
-                .edit(|ledger, _| ledger.arrive(self.terms(), false))?;
+            self.try_locked()?;
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn try_locked(&mut self) -> Result<(), Rejected> {
+        let terms = self.terms();
+        self.gate.edit(|ledger, _| ledger.arrive(terms, false))?;
         self.stage = Stage::Holding;
         Ok(())
     }
@@ -89,7 +94,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     /// Takes a slot or a place in the queue, for `poll_turn` to wait on.
     pub(super) fn join_now(&mut self) {
         if !self.take_lent() {
-            self.arrive(Waker::noop(), None);
+            self.arrive(Waker::noop(), None, None);
         }
     }
 
@@ -103,21 +108,6 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         Poll::Ready(())
     }
 
-    /// Waits for a slot on a plain thread.
-    pub(super) fn block(&mut self) -> Result<(), Rejected> {
-        if !self.decide_unlocked() {
-            let waker = Parker::waker();
-            self.deadline = self.gate.wait_deadline(Bounds::current(), None);
-            self.arrive(&waker, None);
-            while let Stage::Queued(ticket) = self.stage {
-                let deadline = self.deadline();
-                Parker::park(deadline);
-                self.check(ticket, (!has_passed(deadline)).then_some(&waker));
-            }
-        }
-        self.decision()
-    }
-
     #[inline]
     fn take_lent(&mut self) -> bool {
         let taken = self.is_plain() && self.gate.loan.take();
@@ -129,7 +119,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     /// Takes a lent slot, or is refused by a gate that is known to be full. False if neither.
     #[inline]
-    fn decide_unlocked(&mut self) -> bool {
+    pub(super) fn decide_unlocked(&mut self) -> bool {
         if self.take_lent() {
             return true;
         }
@@ -140,14 +130,14 @@ impl<G: Deref<Target = Gate>> Claim<G> {
         is_shed
     }
 
-    #[inline]
-    fn deadline(&self) -> Option<Instant> {
-        self.deadline.as_ref()?.deadline()
-    }
-
     /// True if the gate's shared timer, on `runtime`, will wake the caller by its deadline.
     #[inline]
-    fn arrive(&mut self, waker: &Waker, runtime: Option<&Handle>) -> bool {
+    pub(super) fn arrive(
+        &mut self,
+        waker: &Waker,
+        deadline: Option<&Bounds>,
+        runtime: Option<&Handle>,
+    ) -> bool {
         let (mut may_be_decided, mut shares_timer) = (false, false);
         self.stage = self.gate.edit(|ledger, effects| {
             match ledger.arrive(self.terms(), true) {
@@ -157,15 +147,10 @@ impl<G: Deref<Target = Gate>> Claim<G> {
             }
             // A fair queue takes every newcomer in, and then sees who goes first or loses out.
             may_be_decided = ledger.room() == 0 || ledger.active < ledger.limit;
-            let party = Party::Caller(waker.clone());
-            let ticket;
-            (ticket, shares_timer) = ledger.enqueue(
-                party,
-                self.deadline.as_ref(),
-                runtime,
-                self.terms(),
-                effects,
-            );
+            let ticket = ledger.enqueue(Party::Caller(waker.clone()), self.terms());
+            if let Some(bounds) = deadline {
+                shares_timer = ledger.time_wait(ticket, bounds, runtime, effects);
+            }
             Stage::Queued(ticket)
         });
         if may_be_decided {
@@ -176,7 +161,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
 
     /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
     #[inline]
-    fn refresh(&mut self, waker: &Waker) {
+    pub(super) fn refresh(&mut self, waker: &Waker) {
         match self.stage {
             Stage::Queued(ticket) if self.gate.is_granted(ticket) => self.stage = Stage::Holding,
             Stage::Queued(ticket) => self.check(ticket, Some(waker)),
@@ -185,7 +170,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     }
 
     /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
-    fn check(&mut self, ticket: Ticket, waker: Option<&Waker>) {
+    pub(super) fn check(&mut self, ticket: Ticket, waker: Option<&Waker>) {
         let mut _stale = None;
         let verdict = self.gate.edit(|ledger, _| {
             let Some(waiter) = ledger.queue.get_mut(ticket) else {
@@ -208,7 +193,7 @@ impl<G: Deref<Target = Gate>> Claim<G> {
     }
 
     #[inline]
-    fn decision(&self) -> Result<(), Rejected> {
+    pub(super) fn decision(&self) -> Result<(), Rejected> {
         match self.stage {
             Stage::Holding => Ok(()),
             Stage::Refused(reason) => Err(reason),
@@ -251,47 +236,6 @@ impl<G: Deref<Target = Gate>> Claim<G> {
             }
             ledger.release(self.ending, self.terms());
         });
-    }
-
-    /// Ready when the caller has a slot or is refused.
-    #[inline]
-    pub(super) fn poll(
-        &mut self,
-        alarm: Pin<&mut Alarm>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<(), Rejected>> {
-        if !(matches!(self.stage, Stage::New(_)) && self.decide_unlocked()) {
-            ready!(self.poll_locked(alarm, cx));
-        }
-        // The budget is spent after the decision, so that running out cannot reorder arrivals.
-        ready!(poll_step(cx));
-        Poll::Ready(self.decision())
-    }
-
-    #[inline(never)]
-    fn poll_locked(&mut self, mut alarm: Pin<&mut Alarm>, cx: &mut Context<'_>) -> Poll<()> {
-        let mut shares_timer = false;
-        if let Stage::New(max_wait) = self.stage {
-            self.deadline = self.gate.wait_deadline(Bounds::current(), max_wait);
-            let runtime = self
-                .deadline
-                .as_ref()
-                .and_then(|_| Handle::try_current().ok());
-            shares_timer = self.arrive(cx.waker(), runtime.as_ref());
-        } else {
-            self.refresh(cx.waker());
-        }
-        if let Stage::Queued(ticket) = self.stage {
-            if shares_timer {
-                return Poll::Pending;
-            }
-            ready!(alarm.as_mut().poll_at(self.deadline(), cx));
-            self.check(ticket, None);
-        }
-        if self.deadline.is_some() {
-            alarm.set(Alarm::default());
-        }
-        Poll::Ready(())
     }
 }
 

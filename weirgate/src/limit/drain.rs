@@ -76,7 +76,9 @@ impl Gate {
                 ledger.crew.jobs(),
             )
         });
-        jobs.iter().for_each(|job| _ = job.clone().abort(None));
+        for job in &jobs {
+            job.clone().abort(None);
+        }
         self.revocation.fire();
         until(after(SETTLE), async {
             self.wait_for(|ledger| ledger.crew.busy() == 0 && !self.revocation.has_listeners())

@@ -118,7 +118,6 @@ impl Gate {
         }
         if ledger.lobby != Behind::Nothing && editor != Editor::Worker {
             self.lobby.close(&mut ledger);
-            ledger.grant(&mut effects);
         }
         let was_active = ledger.active;
         let result = f(&mut ledger, &mut effects);

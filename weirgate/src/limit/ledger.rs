@@ -10,13 +10,11 @@
 use std::collections::BTreeMap;
 use std::task::Waker;
 
-use tokio::runtime::Handle;
-
 use super::effects::{Effect, Effects};
 use super::extras::Extras;
 use super::lobby::Behind;
 use super::queue::{Queue, Ticket};
-use super::timers::{SharedTimer, time_job};
+use super::timers::SharedTimer;
 use super::{Stats, Terms, Totals};
 use crate::clock::has_passed;
 use crate::context::Bounds;
@@ -37,6 +35,17 @@ pub(super) struct Waiter {
     pub(super) party: Party,
     pub(super) deadline: Option<Bounds>,
     pub(super) shares_timer: bool,
+}
+
+impl Waiter {
+    #[inline]
+    pub(super) fn untimed(party: Party) -> Self {
+        Self {
+            party,
+            deadline: None,
+            shares_timer: false,
+        }
+    }
 }
 
 /// The answer to a newcomer that is not refused.
@@ -134,41 +143,17 @@ impl Ledger {
         Ok(Arrival::MustWait)
     }
 
-    /// Gives the ticket, and whether the shared timer will end the wait in time. `runtime` has a
-    /// caller's timers, unless it is a plain thread.
-    #[inline]
-    pub(super) fn enqueue(
-        &mut self,
-        party: Party,
-        deadline: Option<&Bounds>,
-        runtime: Option<&Handle>,
-        terms: &Terms,
-        effects: &mut Effects,
-    ) -> (Ticket, bool) {
-        let ticket = self.queue.next_ticket();
-        let due = deadline.and_then(Bounds::deadline);
-        let deadline = deadline.filter(|_| due.is_some());
-        let runtime = match &party {
-            Party::Job(job) => job.header().home.runtime(),
-            Party::Caller(_) => runtime,
-        };
-        let timed = due.zip(runtime);
-        let shares_timer = timed.is_some_and(|(due, on)| self.share_timer(due, on, effects));
+    /// Call [`time_wait`](Self::time_wait) next for a waiter that has a deadline.
+    #[inline(always)]
+    pub(super) fn enqueue(&mut self, party: Party, terms: &Terms) -> Ticket {
         if let Party::Job(job) = &party {
-            job.header().set_ticket(ticket);
-            if let Some(bounds) = deadline.filter(|_| !shares_timer) {
-                time_job(job.clone(), ticket, bounds.clone(), effects);
-            }
+            job.header().set_ticket(self.queue.next_ticket());
         }
-        self.queue.push(Waiter {
-            party,
-            deadline: deadline.cloned(),
-            shares_timer,
-        });
+        let ticket = self.queue.push(Waiter::untimed(party));
         if let Some(extras) = &mut self.extras {
             extras.enqueue(ticket, terms);
         }
-        (ticket, shares_timer)
+        ticket
     }
 
     /// Takes a waiter out of the queue, without a slot.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::claim::Claim;
 use super::gate::Gate;
+use super::wait::Wait;
 use super::{Acquire, LimiterBuilder, Permit, Request, Run, Stats, Terms, TryRun};
 use crate::context::Context;
 use crate::error::{Rejected, nonzero};
@@ -172,7 +173,7 @@ impl Limiter {
     pub fn blocking_acquire(&self) -> Result<Permit, Rejected> {
         forbid_in_async();
         let mut claim = Claim::new(self.gate.clone());
-        claim.block()?;
+        Wait::block(&mut claim)?;
         Ok(Permit::new(claim))
     }
 

@@ -92,6 +92,7 @@ impl Loan {
 
     #[inline]
     fn update(&self, f: impl FnMut(u64) -> Option<u64>) -> bool {
-        (self.0.fetch_update(Ordering::AcqRel, Ordering::Relaxed, f)).is_ok()
+        let updated = self.0.fetch_update(Ordering::AcqRel, Ordering::Relaxed, f);
+        updated.is_ok()
     }
 }

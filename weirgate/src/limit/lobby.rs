@@ -5,12 +5,14 @@
 //! 1. The lobby is open only behind the queue, or behind the crew's line. An edit that leaves that
 //!    empty closes it, and the crew's recruiter edits until its line is.
 //! 2. Every edit but a worker's closes it first, so the places that it was given stay free.
-//! 3. Closing moves its jobs to the queue.
+//! 3. Closing moves its jobs to the queue, or with their slots to the line.
+
+use std::mem;
 
 use super::ledger::{Ledger, Party, Waiter};
 use super::queue::Ticket;
 use crate::sync::{AtomicU8, Gap, Mutex, Ordering};
-use crate::task::{Home, JobRef};
+use crate::task::{JobRef, Origin};
 
 /// Bounds the work of closing the lobby.
 const MOST_PLACES: usize = 1024;
@@ -40,8 +42,8 @@ pub(super) struct Lobby {
 struct Room {
     places: usize,
     next_ticket: Ticket,
-    /// Set behind the line, which a job of another home must not wait for.
-    home: Option<Home>,
+    /// Set behind the line, which is not for every job.
+    origin: Option<Origin>,
     jobs: Vec<JobRef>,
 }
 
@@ -54,15 +56,18 @@ impl Lobby {
         }
         let header = job.header();
         let mut room = self.room.lock();
-        if room.places == 0 || room.home.as_ref().is_some_and(|it| !it.is(&header.home)) {
+        let origin = room.origin.as_ref();
+        if room.places == 0 || origin.is_some_and(|origin| !origin.is_shared_by(header)) {
             return Err(job);
         }
         room.places -= 1;
         if room.places == 0 {
             self.show(Behind::Nothing);
         }
-        header.set_ticket(room.next_ticket);
-        room.next_ticket += 1;
+        if room.origin.is_none() {
+            header.set_ticket(room.next_ticket);
+            room.next_ticket += 1;
+        }
         room.jobs.push(job);
         Ok(())
     }
@@ -87,26 +92,25 @@ impl Lobby {
     }
 
     fn open_behind(&self, behind: Behind, places: usize, ledger: &mut Ledger) {
-        let home = ledger.crew.recruiting().filter(|_| behind == Behind::Line);
+        let origin = ledger.crew.recruiting().filter(|_| behind == Behind::Line);
         let mut room = self.room.lock();
         room.places = places.min(MOST_PLACES);
         room.next_ticket = ledger.queue.next_ticket();
-        room.home = home.cloned();
+        room.origin = origin.cloned();
         self.show(behind);
         ledger.lobby = behind;
     }
 
     pub(super) fn close(&self, ledger: &mut Ledger) {
         let mut room = self.room.lock();
-        (room.places, room.home) = (0, None);
+        (room.places, room.origin) = (0, None);
         self.show(Behind::Nothing);
-        ledger.lobby = Behind::Nothing;
+        if mem::replace(&mut ledger.lobby, Behind::Nothing) == Behind::Line {
+            ledger.active += room.jobs.len();
+            ledger.crew.line_up(&mut room.jobs);
+        }
         for job in room.jobs.drain(..) {
-            ledger.queue.push(Waiter {
-                party: Party::Job(job),
-                deadline: None,
-                shares_timer: false,
-            });
+            ledger.queue.push(Waiter::untimed(Party::Job(job)));
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! [`Limiter`] is the public face of a `Gate`, which is a `Ledger` under a lock. Two shortcuts go
 //! round that lock: a `Loan` of free slots while nobody waits, and a `Lobby` for submitted work
-//! while many do.
+//! while other jobs do.
 
 mod adaptive;
 mod admit;
@@ -29,6 +29,7 @@ mod submit;
 mod terms;
 mod timers;
 mod turn;
+mod wait;
 
 pub use admit::Admit;
 pub use builder::LimiterBuilder;

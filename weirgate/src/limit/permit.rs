@@ -11,7 +11,7 @@ use tokio::sync::futures::OwnedNotified;
 
 use super::claim::Claim;
 use super::gate::Gate;
-use crate::clock::Alarm;
+use super::wait::Wait;
 use crate::error::Rejected;
 use crate::task::Ending;
 
@@ -91,7 +91,10 @@ impl Future for Revoked {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        (self.project().revoked.as_pin_mut()).map_or(Poll::Ready(()), |fired| fired.poll(cx))
+        match self.project().revoked.as_pin_mut() {
+            Some(revoked) => revoked.poll(cx),
+            None => Poll::Ready(()),
+        }
     }
 }
 
@@ -101,7 +104,7 @@ pin_project! {
     pub struct Acquire {
         claim: Option<Claim<Arc<Gate>>>,
         #[pin]
-        alarm: Alarm,
+        wait: Wait,
     }
 }
 
@@ -110,7 +113,7 @@ impl Acquire {
     pub(super) fn new(claim: Claim<Arc<Gate>>) -> Self {
         Self {
             claim: Some(claim),
-            alarm: Alarm::default(),
+            wait: Wait::default(),
         }
     }
 }
@@ -125,7 +128,7 @@ impl Future for Acquire {
             .claim
             .as_mut()
             .expect("`Acquire` polled after it ended");
-        ready!(claim.poll(this.alarm, cx))?;
+        ready!(this.wait.poll(claim, cx))?;
         Poll::Ready(Ok(Permit::new(this.claim.take().expect("polled above"))))
     }
 }

@@ -72,6 +72,10 @@ impl<W> Queue<W> {
         Some((ticket, waiter.expect("the front is never a gap")))
     }
 
+    pub(super) fn last_mut(&mut self) -> Option<&mut W> {
+        self.line.back_mut()?.1.as_mut()
+    }
+
     pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut W> {
         self.entry(ticket)?.as_mut()
     }

@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::claim::Claim;
 use super::gate::Gate;
-use crate::clock::Alarm;
+use super::wait::Wait;
 use crate::error::Rejected;
 use crate::task::Ending;
 
@@ -21,7 +21,7 @@ pin_project! {
         future: Option<F>,
         claim: Claim<&'a Gate>,
         #[pin]
-        alarm: Alarm,
+        wait: Wait,
     }
 }
 
@@ -31,7 +31,7 @@ impl<'a, F: Future> Run<'a, F> {
         Self {
             future: Some(future),
             claim,
-            alarm: Alarm::default(),
+            wait: Wait::default(),
         }
     }
 
@@ -43,7 +43,7 @@ impl<'a, F: Future> Run<'a, F> {
     ) -> Poll<Result<F::Output, Rejected>> {
         let mut this = self.project();
         if this.claim.ending.is_none() {
-            ready!(this.claim.poll(this.alarm, cx))?;
+            ready!(this.wait.poll(this.claim, cx))?;
         }
         let future = this.future.as_mut().as_pin_mut();
         let future = future.expect("`Run` polled after it ended");

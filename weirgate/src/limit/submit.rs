@@ -41,13 +41,14 @@ impl Gate {
     }
 
     fn admit(&self, job: JobRef) {
-        let deadline = self.wait_deadline(job.header().bounds(), None);
-        let turned_back = match deadline {
-            None => self.lobby.enter(job).err(),
-            Some(_) => Some(job),
-        };
-        if let Some(job) = turned_back {
-            self.decide(job, deadline, PLAIN);
+        let header = job.header();
+        if (header.has_bounds() || self.max_wait.is_some())
+            && let deadline @ Some(_) = self.wait_deadline(header.bounds(), None)
+        {
+            return self.decide(job, deadline, PLAIN);
+        }
+        if let Err(job) = self.lobby.enter(job) {
+            self.decide(job, None, PLAIN);
         }
     }
 
@@ -71,6 +72,10 @@ impl Gate {
         self.edit_as(Editor::Worker, |ledger, effects| {
             ledger.release(Some(ending), terms);
             if let Some(worker) = worker {
+                if let Some(next) = ledger.crew.next_in_line(&job.home) {
+                    _filed = ledger.crew.succeed(job, next.clone());
+                    return Next::YieldAndRun(next);
+                }
                 if let Some(next) = ledger.next_job_at(&job.home, effects) {
                     _filed = ledger.crew.succeed(job, next.clone());
                     return Next::Run(next);
@@ -100,7 +105,10 @@ impl Ledger {
         match arrival {
             Ok(Arrival::Granted) => self.start_job(job, effects),
             Ok(Arrival::MustWait) => {
-                _ = self.enqueue(Party::Job(job), deadline, None, terms, effects)
+                let ticket = self.enqueue(Party::Job(job), terms);
+                if let Some(bounds) = deadline {
+                    self.time_wait(ticket, bounds, None, effects);
+                }
             }
             Err(reason) => effects.push(Effect::Refuse(job, reason.into())),
         }
@@ -109,9 +117,6 @@ impl Ledger {
     /// The job whose turn it is, if a worker of `home` that has just freed a slot can run it.
     #[inline(always)]
     fn next_job_at(&mut self, home: &Home, effects: &mut Effects) -> Option<JobRef> {
-        if let Some(job) = self.crew.next_in_line(home) {
-            return Some(job);
-        }
         match self.grant_one(effects)? {
             Party::Job(job) if job.header().home.is(home) => return Some(job),
             party => self.start(party, effects),

@@ -3,7 +3,8 @@
 //! Most waits end long before their deadline, and setting a timer costs more than the rest of the
 //! wait. So the waiters of a long queue share one, and set their own only if it finds them waiting.
 //!
-//! 1. A waiter relies on the shared timer only if that is on its runtime, and due no later than it is.
+//! 1. A waiter relies on the shared timer only if that is on its runtime, is due no later than it is,
+//!    and does not wait for a thread that may block before it is set.
 //! 2. When the shared timer rings or goes, however it does, all who rely on it are told.
 //! 3. Nobody polls a queued job, so its own timer is a task.
 
@@ -21,7 +22,8 @@ use super::queue::Ticket;
 use crate::clock::has_passed;
 use crate::context::Bounds;
 use crate::error::{Rejected, TaskError};
-use crate::task::JobRef;
+use crate::sync::this_thread;
+use crate::task::{JobRef, expose_last_spawn};
 
 /// The length of queue that repays the shared timer's task.
 const LONG_QUEUE: usize = 8;
@@ -33,6 +35,8 @@ pub(super) struct SharedTimer {
     /// The ticket of the waiter that it was made for.
     name: Ticket,
     runtime: runtime::Id,
+    /// The thread that spawned its task, until that has run.
+    unset_on: Option<usize>,
     at: Instant,
     /// Nobody before this ticket relies on it.
     first: Ticket,
@@ -42,42 +46,79 @@ pub(super) struct SharedTimer {
     _keep: oneshot::Sender<()>,
 }
 
+impl SharedTimer {
+    #[cold]
+    fn start(name: Ticket, due: Instant, runtime: Handle, effects: &mut Effects) -> Box<Self> {
+        let (at, (_keep, unwanted)) = (next_bell(due), oneshot::channel());
+        let timer = Box::new(Self {
+            name,
+            runtime: runtime.id(),
+            unset_on: Some(this_thread()),
+            at,
+            first: name,
+            newest: due,
+            _keep,
+        });
+        effects.later(move |gate| {
+            let gate = gate.clone();
+            runtime.spawn(Bell { gate, name }.run(at, unwanted));
+            expose_last_spawn(&runtime);
+        });
+        timer
+    }
+
+    /// Whether a waiter can rely on this timer.
+    fn take_on(&mut self, due: Instant, runtime: &Handle, is_job: bool) -> bool {
+        // A job's own timer would be a task behind this one's, on the same thread.
+        let is_set = match self.unset_on {
+            Some(thread) => is_job && thread == this_thread(),
+            None => true,
+        };
+        let can_rely = is_set && self.at <= due && self.runtime == runtime.id();
+        if can_rely {
+            self.newest = due;
+        }
+        can_rely
+    }
+}
+
 fn next_bell(deadline: Instant) -> Instant {
     deadline.min(Instant::now() + LONGEST_SHARED)
 }
 
 impl Ledger {
-    /// Whether the next waiter, which has to be looked at by `due`, can rely on the shared timer.
-    #[inline]
-    pub(super) fn share_timer(&mut self, due: Instant, on: &Handle, effects: &mut Effects) -> bool {
-        if self.timer.is_none() && self.queue.len() >= LONG_QUEUE {
-            self.set_timer(due, on.clone(), effects);
-        }
-        match &mut self.timer {
-            Some(timer) if timer.at <= due && timer.runtime == on.id() => {
-                timer.newest = due;
-                true
+    /// Has the wait of the newest waiter end by the deadline of `bounds`.
+    ///
+    /// A caller gives its runtime, unless it is a plain thread, and sets a timer of its own if this
+    /// gives false.
+    #[inline(never)]
+    pub(super) fn time_wait(
+        &mut self,
+        ticket: Ticket,
+        bounds: &Bounds,
+        runtime: Option<&Handle>,
+        effects: &mut Effects,
+    ) -> bool {
+        let is_long = self.queue.len() > LONG_QUEUE;
+        let (Some(due), Some(waiter)) = (bounds.deadline(), self.queue.last_mut()) else {
+            return false;
+        };
+        let job = match &waiter.party {
+            Party::Job(job) => Some(job),
+            Party::Caller(_) => None,
+        };
+        if let Some(runtime) = job.map_or(runtime, |job| job.header().home.runtime()) {
+            if self.timer.is_none() && is_long {
+                self.timer = Some(SharedTimer::start(ticket, due, runtime.clone(), effects));
             }
-            _ => false,
+            let timer = self.timer.as_mut();
+            waiter.shares_timer = timer.is_some_and(|it| it.take_on(due, runtime, job.is_some()));
         }
-    }
-
-    #[cold]
-    fn set_timer(&mut self, due: Instant, runtime: Handle, effects: &mut Effects) {
-        let (name, at) = (self.queue.next_ticket(), next_bell(due));
-        let (_keep, unwanted) = oneshot::channel();
-        self.timer = Some(Box::new(SharedTimer {
-            name,
-            runtime: runtime.id(),
-            at,
-            first: name,
-            newest: due,
-            _keep,
-        }));
-        effects.later(move |gate| {
-            let gate = gate.clone();
-            runtime.spawn(Bell { gate, name }.run(at, unwanted));
-        });
+        if let Some(job) = job.filter(|_| !waiter.shares_timer) {
+            time_job(job.clone(), ticket, bounds.clone(), effects);
+        }
+        waiter.deadline = Some(bounds.clone());
+        waiter.shares_timer
     }
 
     /// Has those who rely on the shared timer set their own. Gives the time that it is set for next,
@@ -112,6 +153,11 @@ struct Bell {
 
 impl Bell {
     async fn run(self, first: Instant, mut unwanted: oneshot::Receiver<()>) {
+        self.gate.peek(|ledger| {
+            if let Some(timer) = ledger.timer.as_mut().filter(|it| it.name == self.name) {
+                timer.unset_on = None;
+            }
+        });
         let mut next = Some(first);
         while let Some(at) = next
             && timeout_at(at, &mut unwanted).await.is_err()
@@ -135,7 +181,7 @@ impl Drop for Bell {
 }
 
 /// Gives a queued job a timer of its own.
-pub(super) fn time_job(job: JobRef, ticket: Ticket, bounds: Bounds, effects: &mut Effects) {
+fn time_job(job: JobRef, ticket: Ticket, bounds: Bounds, effects: &mut Effects) {
     effects.later(move |gate| {
         if let Some(runtime) = job.header().home.runtime() {
             let gate = gate.clone();

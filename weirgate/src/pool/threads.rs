@@ -71,8 +71,11 @@ impl PoolThreads {
             // Locked until the runtime has the joins, so that a second shutdown cannot stop it first.
             let mut rayon = rayon.lock();
             if let Some(Rayon { threads, .. }) = rayon.take() {
-                let join = || threads.into_iter().for_each(|thread| _ = thread.join());
-                self.runtime.handle.spawn_blocking(join);
+                self.runtime.handle.spawn_blocking(|| {
+                    for thread in threads {
+                        _ = thread.join();
+                    }
+                });
             }
         }
         self.runtime.stop(grace, drained, cut).await;
@@ -84,7 +87,10 @@ impl Threads for PoolThreads {
         #[cfg(feature = "rayon")]
         if let Some(rayon) = &self.rayon {
             let pool = rayon.lock().as_ref().map(|rayon| rayon.pool.clone());
-            return pool.map_or((), |pool| pool.spawn(worker));
+            if let Some(pool) = pool {
+                pool.spawn(worker);
+            }
+            return;
         }
         self.runtime.handle.spawn_blocking(worker);
     }

@@ -93,7 +93,9 @@ impl<T> Future for Child<T> {
 impl<T> Drop for Child<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Source::Spawned(task, ..) = mem::replace(&mut self.source, Source::Spent) {
+        if let Source::Spawned(..) = self.source
+            && let Source::Spawned(task, ..) = mem::replace(&mut self.source, Source::Spent)
+        {
             task.detach();
         }
     }

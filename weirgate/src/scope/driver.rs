@@ -73,17 +73,18 @@ pub(super) struct Driver<'env, E, P> {
 impl<'env, E, P> Driver<'env, E, P> {
     pub(super) fn new(options: Options, ends: Ends) -> Self {
         let mut slots = Slots::with_capacity(RESERVED + 6);
-        (0..RESERVED).for_each(|_| _ = slots.claim(|| None));
+        for _ in 0..RESERVED {
+            slots.claim(|| None);
+        }
         slots.mark(BODY);
 
         let deadline = options.timeout.and_then(clock::after);
-        let mut bounds = (deadline.is_some() || options.grace.is_some()).then(|| {
-            Bounds::current()
-                .unwrap_or(Bounds::NONE)
-                .shortened(deadline)
-        });
-        let grace = (options.grace).zip(bounds.as_mut());
-        let grace = grace.map(|(grace, bounds)| (grace, bounds.add_signal()));
+        let (mut bounds, mut grace) = (None, None);
+        if deadline.is_some() || options.grace.is_some() {
+            let outer = Bounds::current().unwrap_or(Bounds::NONE);
+            let own = bounds.insert(outer.shortened(deadline));
+            grace = options.grace.map(|grace| (grace, own.add_signal()));
+        }
 
         let inherited = bounds.clone().or_else(Bounds::current);
         let status = Status::new(slots.waker(NEWS).clone(), inherited, options.limit);
@@ -199,18 +200,17 @@ impl<'env, E, P> Driver<'env, E, P> {
     #[inline]
     fn poll_fork(&mut self, slot: usize) {
         let judge = &*self.scope.0.judge;
-        let polled = self.slots.poll(slot, |fork, cx| match fork {
-            Some(fork) => {
-                (judge.guard(|| fork.as_mut().poll(judge, cx))).unwrap_or(Poll::Ready(()))
-            }
-            None => Poll::Pending,
+        let polled = self.slots.poll(slot, |fork, cx| {
+            let Some(fork) = fork else {
+                return Poll::Pending;
+            };
+            let polled = judge.guard(|| fork.as_mut().poll(judge, cx));
+            polled.unwrap_or(Poll::Ready(()))
         });
         if polled.is_ready() {
-            self.slots
-                .entry(slot)
-                .take()
-                .into_iter()
-                .for_each(|fork| discard(fork, judge));
+            if let Some(fork) = self.slots.entry(slot).take() {
+                discard(fork, judge);
+            }
             self.slots.vacate(slot);
         } else if !self.slots.is_due(slot)
             && let (Some(fork), waker) = self.slots.entry_and_waker(slot)

@@ -77,12 +77,8 @@ impl<'env, E, P> Scope<'env, E, P> {
         let status = self.status();
         // Made before the child is counted, so that whoever stops the scope finds it to close.
         let limiter = status.limiter();
-        let batch = self
-            .0
-            .batches
-            .lock()
-            .join(&self.0.judge)
-            .expect(USED_AFTER_END);
+        let batch = self.0.batches.lock().join(&self.0.judge);
+        let batch = batch.expect(USED_AFTER_END);
         let member = Member::new(future, &self.0.judge, Seat::default());
         let task = limiter.submit_as(Spawned { member, batch }, setup);
         let source = Source::Spawned(task, self.0.judge.status.clone(), P::fallback);

@@ -105,7 +105,9 @@ impl<P, E> Drop for Judge<P, E> {
     fn drop(&mut self) {
         // The scope was dropped, so its parent never saw these.
         let verdict = self.verdict.get_mut();
-        verdict.panic.iter().for_each(Panic::log);
+        if let Some(panic) = &verdict.panic {
+            panic.log();
+        }
         for outcome in &verdict.outcomes {
             if let Outcome::Panicked(panic) = outcome {
                 panic.log();

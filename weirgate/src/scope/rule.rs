@@ -126,7 +126,8 @@ impl<T, E> Rule<(), Gather<T>, E> for Each {
 
     fn conclude(_: Option<()>, verdict: Verdict<Gather<T>, E>) -> Self::Output {
         let outcomes = verdict.outcomes.into_iter();
-        (outcomes.map(|outcome| outcome.map(|Gather(value)| value))).collect()
+        let unwrap = |outcome: Outcome<_, _>| outcome.map(|Gather(value)| value);
+        outcomes.map(unwrap).collect()
     }
 }
 

@@ -64,7 +64,10 @@ impl Seat {
     /// Ready when the child may be polled.
     #[inline]
     pub(super) fn poll_seated(&mut self, status: &Status, cx: &mut Context<'_>) -> Poll<()> {
-        (self.0.as_mut()).map_or(Poll::Ready(()), |turns| turns.poll(status, cx))
+        match &mut self.0 {
+            Some(turns) => turns.poll(status, cx),
+            None => Poll::Ready(()),
+        }
     }
 
     /// Runs the child's poll, which must not unwind.
@@ -84,9 +87,8 @@ impl Seat {
             && polled.is_pending()
             && (self.0.is_some() || !waits.is_empty())
         {
-            self.0
-                .get_or_insert_default()
-                .lend_if_waiting(waits, status, child);
+            let turns = self.0.get_or_insert_default();
+            turns.lend_if_waiting(waits, status, child);
         }
         polled
     }
@@ -105,8 +107,8 @@ impl Turns {
             ready!(own.poll(cx));
         }
         if self.is_lent {
-            let turn = (self.returning).get_or_insert_with(|| status.limiter().take_turn());
-            ready!(turn.poll(cx));
+            let take_turn = || status.limiter().take_turn();
+            ready!(self.returning.get_or_insert_with(take_turn).poll(cx));
             self.recall(status);
         }
         Poll::Ready(())

@@ -48,7 +48,10 @@ impl<P, E> Batches<P, E> {
             self.room -= 1;
             return Some(batch);
         }
-        let batch = (judge.status.add_spawned()).then(|| Arc::new(Batch(judge.clone())))?;
+        if !judge.status.add_spawned() {
+            return None;
+        }
+        let batch = Arc::new(Batch(judge.clone()));
         (self.current, self.room) = (Arc::downgrade(&batch), Self::SIZE - 1);
         Some(batch)
     }

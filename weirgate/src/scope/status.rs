@@ -53,7 +53,9 @@ impl Status {
     }
 
     pub(super) fn abort_spawned(&self) {
-        self.limiter.get().inspect(|limiter| limiter.abort_all());
+        if let Some(limiter) = self.limiter.get() {
+            limiter.abort_all();
+        }
     }
 
     #[inline]
@@ -84,10 +86,9 @@ impl Status {
 
     /// Ends a scope that has not been stopped, unless it has spawned children.
     pub(super) fn try_end(&self) -> bool {
-        (self
-            .state
-            .compare_exchange(0, ENDED, Ordering::AcqRel, Ordering::Acquire))
-        .is_ok()
+        let state = &self.state;
+        let ended = state.compare_exchange(0, ENDED, Ordering::AcqRel, Ordering::Acquire);
+        ended.is_ok()
     }
 
     /// Ends a scope that has been stopped.
@@ -109,10 +110,9 @@ impl Status {
     /// Counts a batch. False if the scope has ended.
     pub(super) fn add_spawned(&self) -> bool {
         let add = |state| (state & !STOPPING != ENDED).then_some(state + ONE_SPAWNED);
-        (self
-            .state
-            .fetch_update(Ordering::AcqRel, Ordering::Acquire, add))
-        .is_ok()
+        let state = &self.state;
+        let added = state.fetch_update(Ordering::AcqRel, Ordering::Acquire, add);
+        added.is_ok()
     }
 
     pub(super) fn remove_spawned(&self) {

@@ -2,9 +2,12 @@
 //!
 //! 1. A slot's memory and waker are reused, so a warm set allocates nothing.
 //! 2. Woken slots are polled in rounds, so none is starved, and an idle slot costs nothing.
-//! 3. A turn polls a bounded number of slots. [`Slots::park`] then has the task polled again.
+//! 3. A turn polls a bounded number of slots, and more only if they are brief.
+//!    [`Slots::park`] then has the task polled again.
 //! 4. A slot may be reported as woken when it is vacant or has nothing to do.
 
+mod fuel;
+mod vacant;
 mod wakers;
 
 use std::cell::Cell;
@@ -14,10 +17,9 @@ use std::task::{Context, Poll, Waker};
 use tokio::task::coop;
 
 use crate::sync::per_thread;
+use fuel::Fuel;
+use vacant::Vacant;
 use wakers::{PAGE, Wakers};
-
-/// The polls in one turn of the owner's task.
-const FUEL: u32 = 256;
 
 per_thread! {
     /// A set inside a slot has used up its turn. That ends the outer set's too, or their turns would
@@ -33,7 +35,7 @@ pub(crate) fn yield_task(cx: &mut Context<'_>) {
 
 pub(crate) struct Slots<T> {
     entries: Vec<T>,
-    vacant: Vec<usize>,
+    vacant: Vacant,
     wakers: Wakers,
     /// The slots of the first page that are to be polled, a bit each.
     first_due: u64,
@@ -43,7 +45,7 @@ pub(crate) struct Slots<T> {
     due_pages: DuePages,
     /// The page that is being worked through, and what is left of it.
     round: (usize, u64),
-    fuel: u32,
+    fuel: Fuel,
 }
 
 /// A queue that allocates only once it holds more than one page.
@@ -58,20 +60,20 @@ impl<T> Slots<T> {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
         Self {
             entries: Vec::with_capacity(capacity),
-            vacant: Vec::new(),
+            vacant: Vacant::default(),
             wakers: Wakers::new(),
             first_due: 0,
             other_due: Vec::new(),
             due_pages: DuePages::default(),
             round: (0, 0),
-            fuel: 0,
+            fuel: Fuel::default(),
         }
     }
 
     /// The slots in use.
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len() - self.vacant.len()
+        self.entries.len() - self.vacant.len
     }
 
     /// Takes a slot into use. A vacated one still holds its entry, and a new one gets `make()`.
@@ -120,7 +122,7 @@ impl<T> Slots<T> {
     /// Starts a turn of the owner's task.
     #[inline]
     pub(crate) fn begin_turn(&mut self) {
-        self.fuel = FUEL;
+        self.fuel.fill();
         RAN_DRY.with(Cell::take);
         if self.wakers.have_news() {
             self.collect();
@@ -130,11 +132,11 @@ impl<T> Slots<T> {
     /// Whether this turn may go on.
     #[inline]
     pub(crate) fn has_fuel(&self) -> bool {
-        self.fuel > 0
+        !self.fuel.is_empty()
     }
 
     /// Calls `f` with the entry and its own waker.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll<R>(
         &mut self,
         index: usize,
@@ -142,15 +144,15 @@ impl<T> Slots<T> {
     ) -> Poll<R> {
         let entry = &mut self.entries[index];
         let (polled, woken) = self.wakers.watch(index, |cx| f(entry, cx));
-        self.fuel = self.fuel.saturating_sub(1);
+        self.fuel.spend();
         if woken != 0 {
             self.mark_page(index / PAGE, woken);
             if RAN_DRY.with(Cell::get) {
-                self.fuel = 0;
+                self.fuel.drain();
             }
         } else if polled.is_pending() && !coop::has_budget_remaining() {
             // Tokio would turn every further poll away.
-            self.fuel = 0;
+            self.fuel.drain();
         }
         polled
     }
@@ -164,7 +166,7 @@ impl<T> Slots<T> {
     /// The next slot to poll, until there is none or the turn is over.
     #[inline]
     pub(crate) fn next_woken(&mut self) -> Option<usize> {
-        if self.fuel == 0 || (self.round.1 == 0 && !self.next_round()) {
+        if self.fuel.is_empty() || (self.round.1 == 0 && !self.next_round()) {
             return None;
         }
         let (page, slots) = &mut self.round;
@@ -175,9 +177,9 @@ impl<T> Slots<T> {
 
     /// Ends the turn. The task is woken when any slot is, or at once if the turn was cut short.
     pub(crate) fn park(&mut self, cx: &mut Context<'_>) {
-        RAN_DRY.with(|ran_dry| ran_dry.set(self.fuel == 0));
+        RAN_DRY.with(|ran_dry| ran_dry.set(self.fuel.is_empty()));
         let is_due = self.round.1 != 0 || self.due_pages.front.is_some();
-        if is_due || self.fuel == 0 || !self.wakers.register(cx.waker()) {
+        if is_due || self.fuel.is_empty() || !self.wakers.register(cx.waker()) {
             cx.waker().wake_by_ref();
         }
     }

@@ -42,8 +42,13 @@ struct SlotWaker {
 }
 
 per_thread! {
-    /// The address of the page whose slot is being polled, and its slots woken meanwhile.
-    static WATCHED: (Cell<usize>, Cell<u64>) = (Cell::new(0), Cell::new(0));
+    /// The address of the page whose slot is being polled.
+    static WATCHED: Cell<usize> = Cell::new(0);
+}
+per_thread! {
+    /// The slots of that page that were woken meanwhile. In one thread-local with the address, the
+    /// two would be read as one just after being written apart, which stalls the processor.
+    static NOTED: Cell<u64> = Cell::new(0);
 }
 per_thread! {
     /// The wakers of a set that has ended, so that the next one need not make its own.
@@ -57,14 +62,9 @@ impl Wake for SlotWaker {
 
     #[inline]
     fn wake_by_ref(self: &Arc<Self>) {
-        let is_noted = WATCHED.with(|(page, woken)| {
-            let is_watched = page.get() == Arc::as_ptr(&self.page).addr();
-            if is_watched {
-                woken.set(woken.get() | self.bit);
-            }
-            is_watched
-        });
-        if !is_noted {
+        if WATCHED.with(Cell::get) == Arc::as_ptr(&self.page).addr() {
+            NOTED.with(|noted| noted.set(noted.get() | self.bit));
+        } else {
             self.page.wake(self.bit);
         }
     }
@@ -129,19 +129,21 @@ impl Wakers {
     }
 
     /// Calls `f` with the slot's waker, and says which slots of its page `f` woke.
-    #[inline]
+    #[inline(always)]
     pub(super) fn watch<R>(&self, index: usize, f: impl FnOnce(&mut Context<'_>) -> R) -> (R, u64) {
         struct Unwatch(usize, u64);
         impl Drop for Unwatch {
             #[inline]
             fn drop(&mut self) {
-                WATCHED.with(|(page, woken)| (page.set(self.0), woken.set(self.1)));
+                WATCHED.with(|page| page.set(self.0));
+                NOTED.with(|noted| noted.set(self.1));
             }
         }
         let (waker, address) = &self.set().slots[index];
-        let _outer = WATCHED.with(|(page, woken)| Unwatch(page.replace(*address), woken.take()));
+        let outer_page = WATCHED.with(|page| page.replace(*address));
+        let _outer = Unwatch(outer_page, NOTED.with(Cell::take));
         let result = f(&mut Context::from_waker(waker));
-        (result, WATCHED.with(|(_, woken)| woken.get()))
+        (result, NOTED.with(Cell::get))
     }
 
     /// A hint that `take_news` will find something. Only `register` is sure.
@@ -194,7 +196,8 @@ impl Set {
         let page = self.pages[index / PAGE].clone();
         let address = Arc::as_ptr(&page).addr();
         let bit = 1 << (index % PAGE);
-        (self.slots).push((Arc::new(SlotWaker { page, bit }).into(), address));
+        let waker = Arc::new(SlotWaker { page, bit }).into();
+        self.slots.push((waker, address));
     }
 }
 

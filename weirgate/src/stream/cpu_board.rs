@@ -159,7 +159,9 @@ impl<T, R> State<T, R> {
 impl<T, R> Drop for State<T, R> {
     fn drop(&mut self) {
         // The stream was dropped before it saw this.
-        self.panic.iter().for_each(Panic::log);
+        if let Some(panic) = &self.panic {
+            panic.log();
+        }
     }
 }
 
@@ -194,7 +196,8 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
         let _unwanted = if shared.is_stopped.load(Ordering::Relaxed) {
             mem::take(&mut state.tasks)
         } else if state.tasks.len() / 2 > state.shifts {
-            (state.tasks.extract_if(.., |task| task.is_finished())).collect()
+            let finished = state.tasks.extract_if(.., |task| task.is_finished());
+            finished.collect()
         } else {
             Vec::new()
         };

@@ -7,11 +7,13 @@
 use std::mem;
 use std::task::{Context as PollContext, Poll, Waker};
 
+use tokio::runtime::Handle;
+
 use super::lane::Lane;
 use super::lane_board::{Board, Item, Rouse, Shared};
 use crate::context::{Context, Owner};
 use crate::sync::register;
-use crate::task::{Recruiter, Task, spawn};
+use crate::task::{Recruiter, Task, expose_last_spawn, spawn};
 
 /// Dropping it cancels the lanes.
 pub(super) struct Lanes<Tag, T, R> {
@@ -126,6 +128,7 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
         });
         let task = spawn(recruiter, Context::NONE);
         self.dismissed.enter(|| self.recruiter = Some(task));
+        expose_last_spawn(&Handle::current());
     }
 
     #[inline]

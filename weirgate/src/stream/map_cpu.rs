@@ -94,7 +94,8 @@ impl<S, F, T, R> Stream for MapCpu<S, F, T, R> {
         }
         budget.made_progress();
         let this = self.project();
-        Poll::Ready((this.mapped.next().map(Ok)).or_else(|| this.refused.next().map(Err)))
+        let mapped = this.mapped.next().map(Ok);
+        Poll::Ready(mapped.or_else(|| this.refused.next().map(Err)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -12,6 +12,7 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::{BURST, Header, Home, JobRef, Quota, Recruiter, launch};
+use crate::sync::this_thread;
 
 /// Lingering costs a poll, and few spares are ever taken when many workers end at once.
 const MAX_SPARES: usize = 16;
@@ -27,6 +28,21 @@ struct Spare {
     waker: Waker,
     /// The job that it ran last, which knows the worker's runtime.
     last_job: JobRef,
+}
+
+/// Where a recruiter was started. A job from another thread must not wait for this one to be free.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    home: Home,
+    thread: usize,
+}
+
+impl Origin {
+    /// Whether `job`, which this thread is handing in, may wait in the line.
+    #[inline]
+    pub(crate) fn is_shared_by(&self, job: &Header) -> bool {
+        self.thread == this_thread() && self.home.is(&job.home)
+    }
 }
 
 /// How a job that has been given a slot gets a worker.
@@ -68,8 +84,8 @@ pub(crate) struct Crew {
     seats: Slab<Seat>,
     spares: Vec<Spare>,
     line: VecDeque<JobRef>,
-    /// Where the recruiter is, if there is one.
-    recruiting: Option<Home>,
+    /// Where the recruiter was started, if there is one.
+    recruiting: Option<Origin>,
     /// Jobs that workers took from the line since the recruiter's last turn.
     taken: usize,
     launches: usize,
@@ -85,8 +101,8 @@ impl Crew {
         !self.line.is_empty()
     }
 
-    /// The home of the jobs in the line.
-    pub(crate) fn recruiting(&self) -> Option<&Home> {
+    #[inline]
+    pub(crate) fn recruiting(&self) -> Option<&Origin> {
         self.recruiting.as_ref()
     }
 
@@ -113,23 +129,29 @@ impl Crew {
             self.seats[spare.seat] = Seat::Busy(job);
             return Some(Start::Rouse(spare.waker, spare.last_job));
         }
-        if self.is_recruiting_at(&header.home) {
+        if self.recruiting().is_some_and(|it| it.is_shared_by(header)) {
             self.line.push_back(job);
             return None;
         }
         self.seat(&job);
         self.launches = self.launches.wrapping_add(1);
         if self.recruiting.is_none() && self.may_be_bursting(limit) && !header.home.is_pool() {
-            self.recruiting = Some(header.home.clone());
+            let (home, thread) = (header.home.clone(), this_thread());
+            self.recruiting = Some(Origin { home, thread });
             return Some(Start::LaunchWithRecruiter(job));
         }
         Some(Start::Launch(job))
     }
 
+    /// Moves jobs that came from the recruiter's origin to the line.
+    pub(crate) fn line_up(&mut self, jobs: &mut Vec<JobRef>) {
+        self.line.extend(jobs.drain(..));
+    }
+
     /// Takes the first job in the line, if a worker of `home` can run it.
     #[inline]
     pub(crate) fn next_in_line(&mut self, home: &Home) -> Option<JobRef> {
-        if self.line.is_empty() || !self.is_recruiting_at(home) {
+        if self.line.is_empty() || !self.recruiting()?.home.is(home) {
             return None;
         }
         self.taken += 1;
@@ -202,11 +224,6 @@ impl Crew {
     fn seat(&mut self, job: &JobRef) {
         let seat = self.seats.insert(Seat::Busy(job.clone()));
         job.header().set_seat(seat);
-    }
-
-    #[inline]
-    fn is_recruiting_at(&self, home: &Home) -> bool {
-        self.recruiting.as_ref().is_some_and(|own| own.is(home))
     }
 }
 

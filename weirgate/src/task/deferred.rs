@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::task::coop;
 
 use super::combine::try_join;
-use super::job::discard;
+use super::outcome::discard;
 use super::{Home, Job, JobRef, Setup, Task, backlog, block_on, forbid_in_async, launch};
 use crate::context::{Context, Hold};
 use crate::error::{Rejected, TaskError};

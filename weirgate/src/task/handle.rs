@@ -7,7 +7,8 @@ use std::task::{Context, Poll, ready};
 
 use tokio::task::coop;
 
-use super::job::{JobOutput, JobRef};
+use super::JobRef;
+use super::outcome::JobOutput;
 use crate::error::TaskError;
 
 /// Work that runs on its own for as long as this handle is held.

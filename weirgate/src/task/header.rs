@@ -29,7 +29,10 @@ pub(crate) enum Ending {
 
 /// What a worker does once its job has ended.
 pub(crate) enum Next {
+    /// Run the job that takes over the slot.
     Run(JobRef),
+    /// Run a job from the line, in the turn that a new worker would have had.
+    YieldAndRun(JobRef),
     Linger,
     Exit,
 }
@@ -101,6 +104,11 @@ impl Header {
     #[inline]
     pub(super) fn was_seated(&self) -> bool {
         self.seat() != usize::MAX
+    }
+
+    #[inline]
+    pub(crate) fn has_bounds(&self) -> bool {
+        self.link.is_some()
     }
 
     /// The bounds that the job inherited.

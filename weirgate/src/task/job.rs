@@ -5,29 +5,19 @@
 //! 3. The work, and all that it cancelled, is dropped before its outcome can be seen and before a
 //!    canceller's hold goes.
 
-use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context as PollContext, Poll, Waker};
+use std::task::Waker;
 
 use tokio::task::AbortHandle;
 
-use super::header::{ENDED, QUIET, STOP, UNWATCHED};
+use super::header::{STOP, UNWATCHED};
 use super::running::{Running, Shift};
 use super::{Header, Keeper, Setup, Task, backlog};
-use crate::context::{Context, Hold, Link, Owner, Signal};
+use crate::context::{Context, Hold, Owner, Signal};
 use crate::error::{Panic, TaskError};
-use crate::slots::yield_task;
-use crate::sync::{Mutex, MutexGuard, per_thread, register, wake};
-
-per_thread! {
-    /// The keeper of the queued job whose outcome this thread took last.
-    ///
-    /// A caller that works through a row of queued tasks would be woken for each. It yields once
-    /// instead, so that the workers get ahead and it collects several outcomes in a turn.
-    static LAST_COLLECTED: Cell<usize> = Cell::new(0);
-}
+use crate::sync::Mutex;
 
 pub(crate) type JobRef = Arc<dyn AnyJob>;
 
@@ -48,29 +38,18 @@ pub(crate) trait AnyJob: Send + Sync {
     fn watch_wait(&self, timer: AbortHandle);
 }
 
-/// A job, as its [`Task`] sees it.
-pub(super) trait JobOutput<T>: AnyJob {
-    fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<T, TaskError>>;
-
-    /// Gives up the outcome, and lets the work go on.
-    fn detach(&self);
-
-    /// Gives up the outcome, and stops the work.
-    fn discard(self: Arc<Self>);
-}
-
 pub(crate) struct Job<F: Future> {
     pub(super) header: Header,
-    state: Mutex<State<F>>,
+    pub(super) state: Mutex<State<F>>,
 }
 
-struct State<F: Future> {
-    stage: Stage<F>,
-    listener: Option<Waker>,
-    extras: Option<Box<Extras>>,
+pub(super) struct State<F: Future> {
+    pub(super) stage: Stage<F>,
+    pub(super) listener: Option<Waker>,
+    pub(super) extras: Option<Box<Extras>>,
 }
 
-enum Stage<F: Future> {
+pub(super) enum Stage<F: Future> {
     Waiting(F, Context),
     Running(Waker),
     /// Being dropped without a worker.
@@ -81,12 +60,12 @@ enum Stage<F: Future> {
 
 /// What few jobs need, boxed so that the others stay small.
 #[derive(Default)]
-struct Extras {
-    timer: Option<AbortHandle>,
-    stop_signal: Option<Signal>,
-    cancellers: Vec<Hold>,
+pub(super) struct Extras {
+    pub(super) timer: Option<AbortHandle>,
+    pub(super) stop_signal: Option<Signal>,
+    pub(super) cancellers: Vec<Hold>,
     /// Counts work that the job cancelled, where it had no worker to wait for that.
-    unsettled: Owner,
+    pub(super) unsettled: Owner,
 }
 
 impl<F> Job<F>
@@ -117,7 +96,7 @@ where
     }
 
     /// Raises `flags`, and gets the work dropped under a hold. False if it cannot be dropped.
-    fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) -> bool {
+    pub(super) fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) -> bool {
         let mut state = self.state.lock();
         let worker = match &state.stage {
             Stage::Ended(_) if flags == UNWATCHED => {
@@ -129,12 +108,8 @@ where
             Stage::Waiting(..) | Stage::Ending => None,
         };
         self.header.raise(STOP | flags);
-        if worker.is_some()
-            && let Some(signal) = state
-                .extras
-                .as_ref()
-                .and_then(|extras| extras.stop_signal.clone())
-        {
+        let extras = state.extras.as_ref().filter(|_| worker.is_some());
+        if let Some(signal) = extras.and_then(|extras| extras.stop_signal.clone()) {
             drop(state);
             signal.cancel();
             return false;
@@ -181,83 +156,10 @@ impl<F: Future> Job<F> {
 
     pub(super) fn take_cancellers(&self) -> Vec<Hold> {
         let mut state = self.state.lock();
-        (state.extras.as_mut()).map_or_else(Vec::new, |extras| mem::take(&mut extras.cancellers))
-    }
-
-    /// Hands the outcome to the task. `owner` may still count work that the job cancelled.
-    ///
-    /// Gives the worker its waker back.
-    #[inline]
-    pub(super) fn publish(
-        &self,
-        outcome: Result<F::Output, TaskError>,
-        owner: &mut Owner,
-    ) -> Option<Waker> {
-        let mut extras = None;
-        if !owner.is_untouched() {
-            let mut unsettled = Owner::default();
-            unsettled.enter(|| owner.bequeath_to_current());
-            extras = Some(Box::new(Extras {
-                unsettled,
-                ..Extras::default()
-            }));
+        match &mut state.extras {
+            Some(extras) => mem::take(&mut extras.cancellers),
+            None => Vec::new(),
         }
-        let mut state = self.state.lock();
-        let mut unread = None;
-        let stage = mem::replace(&mut state.stage, Stage::Gone);
-        match self.header.is_unwatched() {
-            true => unread = Some(outcome),
-            false => state.stage = Stage::Ended(outcome),
-        }
-        let listener = state.listener.take();
-        let is_quiet = listener.is_none() && unread.is_none();
-        self.header
-            .raise(if is_quiet { ENDED | QUIET } else { ENDED });
-        let extras = mem::replace(&mut state.extras, extras);
-        drop(state);
-
-        if let Some(outcome) = unread {
-            Panic::contain(|| owner.enter(|| discard(outcome)));
-        }
-        for canceller in extras.iter().flat_map(|extras| &extras.cancellers) {
-            owner.bequeath(canceller);
-        }
-        wake(listener);
-        match stage {
-            Stage::Running(worker) => Some(worker),
-            _ => None,
-        }
-    }
-
-    /// Gives up the outcome, which may be there already.
-    fn unwatch(&self, mut state: MutexGuard<'_, State<F>>) {
-        self.header.raise(UNWATCHED);
-        if let Some(outcome) = state.take_outcome() {
-            let _extras = state.extras.take();
-            drop(state);
-            discard(outcome);
-        }
-    }
-}
-
-impl<F: Future> State<F> {
-    #[inline]
-    fn take_outcome(&mut self) -> Option<Result<F::Output, TaskError>> {
-        if let Stage::Ended(_) = self.stage
-            && let Stage::Ended(outcome) = mem::replace(&mut self.stage, Stage::Gone)
-        {
-            return Some(outcome);
-        }
-        None
-    }
-}
-
-/// Drops an outcome that nobody will read, but not in silence.
-pub(super) fn discard<T>(outcome: Result<T, TaskError>) {
-    match outcome {
-        Err(TaskError::Panicked(panic)) => panic.log(),
-        Err(TaskError::Rejected(reason)) => tracing::debug!(%reason, "unwatched task never ran"),
-        Ok(_) | Err(TaskError::Aborted) => {}
     }
 }
 
@@ -286,18 +188,14 @@ where
             let drop_work = move || Panic::catch(move || context.enter(|| drop(future)));
             let mut owner = Owner::default();
             // With no outcome to hold back, a chain of queued jobs needs no chain of owners.
-            let canceller = self
-                .header
-                .is_unwatched()
-                .then(|| self.take_cancellers().pop());
+            let is_unwatched = self.header.is_unwatched();
+            let canceller = is_unwatched.then(|| self.take_cancellers().pop());
             let dropped = match canceller.flatten() {
                 Some(hold) => hold.enter(drop_work),
                 None => owner.enter(drop_work),
             };
-            self.publish(
-                Err(dropped.map_or_else(TaskError::Panicked, |()| error)),
-                &mut owner,
-            );
+            let error = dropped.map_or_else(TaskError::Panicked, |()| error);
+            self.publish(Err(error), &mut owner);
         });
     }
 
@@ -313,50 +211,5 @@ where
         }
         drop(state);
         timer.abort();
-    }
-}
-
-impl<F> JobOutput<F::Output> for Job<F>
-where
-    F: Future + Send + 'static,
-    F::Output: Send + 'static,
-{
-    fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<F::Output, TaskError>> {
-        let follows_another =
-            LAST_COLLECTED.with(|last| last.replace(0)) == self.header.keeper_id();
-        if follows_another && !self.header.has_ended() {
-            yield_task(cx);
-            return Poll::Pending;
-        }
-        let mut state = self.state.lock();
-        if let Stage::Ended(_) = state.stage
-            && let Some(mut extras) = state.extras.take()
-        {
-            drop(state);
-            let is_settled = extras.unsettled.poll_settled(cx).is_ready();
-            state = self.state.lock();
-            if !is_settled {
-                state.extras = Some(extras);
-                return Poll::Pending;
-            }
-        }
-        if let Some(outcome) = state.take_outcome() {
-            if self.header.was_queued() {
-                LAST_COLLECTED.with(|last| last.set(self.header.keeper_id()));
-            }
-            return Poll::Ready(outcome);
-        }
-        let _stale = register(&mut state.listener, cx.waker());
-        drop(state);
-        Poll::Pending
-    }
-
-    fn detach(&self) {
-        self.header.link.iter().for_each(Link::cut);
-        self.unwatch(self.state.lock());
-    }
-
-    fn discard(self: Arc<Self>) {
-        self.stop(UNWATCHED, Hold::current);
     }
 }

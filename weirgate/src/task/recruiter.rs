@@ -5,22 +5,22 @@
 //!
 //! 1. The line advances by at least one for each turn of the recruiter, and one more for each
 //!    [`PACE`]. A busy runtime, whose turns are far apart, adds about one turn to a start.
-//! 2. The recruiter waits at the back of the run queue, where other threads can steal it, so work
-//!    that blocks does not hold up the line.
+//! 2. The recruiter waits at the back of the run queue, where other threads can steal it. Work that
+//!    blocks holds up the line only as it would hold up tasks spawned on that thread.
+//! 3. On the paused clock the first turn empties the line, so that tests do not depend on real time.
 
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 /// So many workers are started at once, without a recruiter.
 pub(crate) const BURST: usize = if cfg!(weirgate_loom) { 1 } else { 16 };
 
-/// A few times what a spawn costs. A model must not depend on the clock.
-const PACE: Duration = match cfg!(weirgate_loom) {
-    false => Duration::from_micros(2),
-    true => Duration::MAX,
-};
+/// A few times what a spawn costs.
+const PACE: Duration = Duration::from_micros(2);
 
 /// How far the line has to advance in one turn.
 #[derive(Clone, Copy)]
@@ -62,7 +62,11 @@ impl<H: FnMut(Quota) -> bool + Unpin> Future for Recruiter<H> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let now = Instant::now();
         let waited = now - mem::replace(&mut self.last_turn, now);
-        let quota = Quota(1 + waited.div_duration_f32(PACE) as usize);
+        let quota = Quota(match waited {
+            _ if cfg!(weirgate_loom) => 1,
+            Duration::ZERO => usize::MAX,
+            _ => 1 + waited.div_duration_f32(PACE) as usize,
+        });
         self.is_on_duty = (self.hire)(quota);
         if !self.is_on_duty {
             return Poll::Ready(());

@@ -9,7 +9,7 @@ use std::task::{Context as PollContext, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
-use super::job::discard;
+use super::outcome::discard;
 use super::{Ending, Header, Job, Next};
 use crate::context::{Context, Hold, Owner};
 use crate::error::{Panic, TaskError};

@@ -1,14 +1,17 @@
 //! The Tokio tasks that run jobs.
 //!
 //! 1. A worker runs one job at a time, so a job that blocks holds up no other.
-//! 2. It goes on to the first job in its crew's line, or to the one that takes over its slot. If there is none it lingers until its thread
-//!    has run out of other work, and exits unless it has been given one by then.
+//! 2. It goes on to the first job in its crew's line, or to the one that takes over its slot. If
+//!    there is none it may linger until its thread has run out of other work, and exits unless it
+//!    has been given one by then.
 //! 3. It starts at most one job per poll, so a queue of ready jobs does not starve its neighbours.
 //! 4. It yields between jobs unless the outcome was only stored for later. A task that it has woken
 //!    waits in a slot that other threads cannot steal from, so it must not wait behind the next job.
 
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
+
+use tokio::runtime::Handle;
 
 use super::running::Shift;
 use super::{Home, Job, JobRef, Next, Setup, Task, backlog};
@@ -54,13 +57,15 @@ impl Future for Worker {
                 let next = ready!(shift.as_mut().poll(cx));
                 let must_yield = has_started_one || !shift.job().ended_quietly();
                 self.next = Some(next);
-                match self.next {
+                let yields = match self.next {
                     Some(Next::Linger) => return pin!(tokio::task::yield_now()).poll(cx),
-                    Some(Next::Run(_)) if must_yield => {
-                        cx.waker().wake_by_ref();
-                        return Poll::Pending;
-                    }
-                    _ => {}
+                    Some(Next::Run(_)) => must_yield,
+                    Some(Next::YieldAndRun(_)) => true,
+                    Some(Next::Exit) | None => false,
+                };
+                if yields {
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
                 }
             }
             if !self.start_next() {
@@ -75,7 +80,7 @@ impl Worker {
     #[inline]
     fn start_next(&mut self) -> bool {
         let job = match (self.next.take(), &self.shift) {
-            (Some(Next::Run(job)), _) => Some(job),
+            (Some(Next::Run(job) | Next::YieldAndRun(job)), _) => Some(job),
             (Some(Next::Linger), Some(last)) => {
                 let last = last.job();
                 last.keeper.as_ref().and_then(|keeper| keeper.collect(last))
@@ -91,4 +96,11 @@ impl Drop for Worker {
         // Any job left means that the runtime has shut down. Dropping its shift ends it as aborted.
         self.start_next();
     }
+}
+
+/// Lets other threads steal the task that this one spawned last.
+///
+/// Tokio keeps that task in a slot of its own, where it would wait for as long as the spawner blocks.
+pub(crate) fn expose_last_spawn(runtime: &Handle) {
+    runtime.spawn(async {});
 }

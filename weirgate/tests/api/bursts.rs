@@ -263,3 +263,95 @@ fn the_jobs_of_a_dropped_burst_never_run_and_free_their_slots() {
         assert_eq!(limiter.stats().totals.aborted, JOBS as u64);
     });
 }
+
+#[test]
+fn a_groups_children_start_in_order_on_one_thread() {
+    run_guarded("current-thread", current_thread, async {
+        let (group, started) = (TaskGroup::new(), Arc::new(Mutex::new(Vec::new())));
+        let tasks = Vec::from_iter((0..BURST).map(|number| {
+            let started = started.clone();
+            group.spawn(async move {
+                started.lock().unwrap().push(number);
+                if number % 2 == 0 {
+                    yield_now().await;
+                }
+            })
+        }));
+        for task in tasks {
+            task.await.unwrap();
+        }
+        assert!(started.lock().unwrap().is_sorted());
+    });
+}
+
+#[test]
+fn on_the_paused_clock_one_yield_starts_a_whole_burst() {
+    on_paused_clock(async {
+        let (group, running) = (TaskGroup::new(), Gauge::default());
+        let _tasks = [(); 50].map(|()| {
+            let running = running.clone();
+            group.spawn(async move { hold_forever(running.enter()).await })
+        });
+        yield_now().await;
+        assert_eq!(running.now(), 50);
+    });
+}
+
+#[test]
+fn a_burst_on_a_blocked_thread_does_not_hold_up_a_job_from_a_busy_one() {
+    without_hanging("blocked thread", || {
+        let (runtime, group) = (multi_thread(), TaskGroup::new());
+        let ((running, is_running), (blocked, is_blocked)) = (mpsc::channel(), mpsc::channel());
+        let (_release, released) = mpsc::channel::<()>();
+        let shared = group.clone();
+        let busy = runtime.spawn(async move {
+            running.send(()).unwrap();
+            is_blocked.recv().unwrap();
+            let task = shared.spawn(async {});
+            // A thread with work of its own steals none.
+            std::future::poll_fn(|cx| {
+                cx.waker().wake_by_ref();
+                match task.is_finished() {
+                    true => std::task::Poll::Ready(()),
+                    false => std::task::Poll::Pending,
+                }
+            })
+            .await;
+        });
+        is_running.recv().unwrap();
+        runtime.spawn(async move {
+            let _tasks = [(); 16].map(|()| group.spawn(pending::<()>()));
+            blocked.send(()).unwrap();
+            _ = released.recv();
+        });
+        runtime.block_on(busy).unwrap();
+    });
+}
+
+#[test]
+fn a_consumer_that_blocks_does_not_freeze_the_items_that_it_has_pulled() {
+    const BRIEF: usize = 50_000;
+    run_guarded("multi-thread", multi_thread, async {
+        let (send, items) = futures::channel::mpsc::unbounded();
+        let (started, starts) = mpsc::channel();
+        let map = items.map_concurrent(500, async move |is_slow| {
+            if is_slow {
+                started.send(()).unwrap();
+                pending::<()>().await;
+            }
+        });
+        let mut map = map.unordered();
+        for is_slow in [vec![true; 20], vec![false; BRIEF]].concat() {
+            send.unbounded_send(is_slow).unwrap();
+        }
+        for _ in 0..BRIEF {
+            map.next().await;
+        }
+        for _ in 0..100 {
+            send.unbounded_send(true).unwrap();
+        }
+        assert!(by_hand(map.next()).poll().is_pending());
+        // As with `tokio::spawn`, the last may have to wait for this thread.
+        assert_eq!(starts.iter().take(119).count(), 119);
+    });
+}

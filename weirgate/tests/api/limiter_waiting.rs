@@ -271,3 +271,17 @@ fn a_timed_job_whose_runtime_has_ended_does_not_wait_for_ever() {
         assert!(outcome.expect("still waiting").is_err());
     });
 }
+
+#[test]
+fn new_bounds_pause_a_limiter_serve_its_oldest_waiters_and_refuse_its_newest() {
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, 0);
+        limiter.set_bounds(0, 3);
+        let [first, second, third] = [(); 3].map(|()| waiting(limiter.acquire()));
+        let stats = limiter.set_bounds(1, 1);
+        assert_eq!((stats.active, stats.queued), (1, 1));
+        assert_eq!(third.output().err(), Some(Rejected::Full));
+        drop(first.output().unwrap());
+        assert!(second.output().is_ok());
+    });
+}

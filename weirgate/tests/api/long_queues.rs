@@ -112,3 +112,25 @@ fn a_caller_is_woken_when_the_runtime_of_its_timer_ends() {
         assert!(last.is_woken());
     });
 }
+
+#[test]
+fn a_task_that_blocks_does_not_hold_up_the_time_limits_of_others() {
+    without_hanging("blocked thread", || {
+        let (runtime, limiter) = (multi_thread(), Limiter::new(1, 100));
+        let _permit = limiter.try_acquire().unwrap();
+        let _entered = runtime.enter();
+        let _queue = [(); 8].map(|()| limiter.submit(async {}));
+        let (queued, is_queued) = std::sync::mpsc::channel();
+        let (_release, released) = std::sync::mpsc::channel::<()>();
+        let shared = limiter.clone();
+        runtime.spawn(async move {
+            let tasks = [(); 2].map(|()| shared.request().max_wait(ms(20)).submit(async {}));
+            queued.send(tasks).unwrap();
+            _ = released.recv();
+        });
+        let [job, _last] = is_queued.recv().unwrap();
+        let call = limiter.request().max_wait(ms(20)).run(async {});
+        assert_eq!(runtime.block_on(call), Err(Rejected::TimedOut));
+        assert_eq!(runtime.block_on(job), Err(Rejected::TimedOut.into()));
+    });
+}
