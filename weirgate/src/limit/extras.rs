@@ -52,16 +52,17 @@ impl Extras {
         }
     }
 
+    fn next_to_evict(&mut self) -> Option<Ticket> {
+        self.fairness.as_mut()?.next_to_evict()
+    }
+
     /// Work gets its slots. It has a ticket if it waited.
     pub(super) fn start(&mut self, ticket: Option<Ticket>, terms: &Terms) {
         if let Some(adaptive) = &mut self.adaptive {
             adaptive.start(terms.weight);
         }
         if let Some(fairness) = &mut self.fairness {
-            fairness.start(terms);
-            if let Some(ticket) = ticket {
-                fairness.dequeue(ticket);
-            }
+            fairness.start(ticket, terms);
         }
         #[cfg(feature = "metrics")]
         if let Some(meter) = &mut self.meter {
@@ -107,7 +108,7 @@ impl Ledger {
     pub(super) fn make_room(&mut self, effects: &mut Effects) {
         self.grant(effects);
         while self.queue.len() > self.capacity
-            && let Some(ticket) = self.fairness().and_then(Fairness::to_evict)
+            && let Some(ticket) = self.extras.as_mut().and_then(|it| it.next_to_evict())
             && let Some(party) = self.dequeue(ticket)
         {
             self.turn_away(ticket, party, Rejected::Full, effects);

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::iter::repeat_n;
+use std::ops::RangeInclusive;
 use std::task::Poll;
 
 use fastrand::Rng;
@@ -140,13 +142,13 @@ impl Call {
     }
 }
 
-fn random_work(id: usize, rng: &mut Rng, plain_share: f32) -> Work {
+fn random_work(id: usize, rng: &mut Rng, plain_share: f32, keys: u8) -> Work {
     let (weight, priority, key) = match rng.f32() < plain_share {
         true => (1, Normal, None),
         false => (
             [1, 1, 1, 2, 3, 6][rng.usize(..6)],
             [Low, Normal, Normal, High][rng.usize(..4)],
-            rng.u8(..4).checked_sub(1),
+            rng.u8(..=keys).checked_sub(1),
         ),
     };
     Work {
@@ -157,25 +159,34 @@ fn random_work(id: usize, rng: &mut Rng, plain_share: f32) -> Work {
     }
 }
 
-async fn play(seed: u64) {
+struct Game {
+    capacity: RangeInclusive<usize>,
+    keys: u8,
+    /// Stretches of play: the number of steps, and the chance that a step is an arrival.
+    phases: &'static [(usize, f32)],
+}
+
+async fn play(seed: u64, game: &Game) {
     let mut rng = Rng::with_seed(seed);
     let mut model = Model {
         limit: rng.usize(1..=5),
-        capacity: rng.usize(..=6),
+        capacity: rng.usize(game.capacity.clone()),
         ..Model::default()
     };
     let limiter = Limiter::new(model.limit, model.capacity);
     let plain_share = [0.0, 0.5, 0.9][rng.usize(..3)];
     let mut calls = BTreeMap::new();
 
-    for step in 0..150 {
-        match rng.u8(..12) {
-            0..=5 => {
-                let work = random_work(step, &mut rng, plain_share);
+    let phases = game.phases.iter();
+    let chances = phases.flat_map(|&(steps, chance)| repeat_n(chance, steps));
+    for (step, arrival_chance) in chances.enumerate() {
+        match rng.u8(..6) {
+            _ if rng.f32() < arrival_chance => {
+                let work = random_work(step, &mut rng, plain_share, game.keys);
                 model.arrive(work);
                 calls.insert(step, Call::start(limiter.clone(), work, rng.u8(..3)));
             }
-            6..=8 if !model.running.is_empty() => {
+            0..=2 if !model.running.is_empty() => {
                 let id = model.running[rng.usize(..model.running.len())].id;
                 model.remove(id);
                 let mut call = calls.remove(&id).unwrap();
@@ -185,12 +196,12 @@ async fn play(seed: u64) {
                 call.poll_if_woken();
                 assert_eq!(call.outcome, Poll::Ready(Ok(())), "seed {seed}, call {id}");
             }
-            9..=10 if !calls.is_empty() => {
+            3..=4 if !calls.is_empty() => {
                 let id = *rng.choice(calls.keys()).unwrap();
                 model.remove(id);
                 calls.remove(&id);
             }
-            11 => {
+            5 => {
                 model.limit = rng.usize(1..=5);
                 limiter.set_limit(model.limit);
             }
@@ -231,9 +242,28 @@ async fn play(seed: u64) {
 
 #[test]
 fn the_fair_queue_decides_as_a_simple_model_does() {
-    on_paused_clock(async {
+    let game = Game {
+        capacity: 0..=6,
+        keys: 3,
+        phases: &[(150, 0.5)],
+    };
+    on_paused_clock(async move {
         for seed in 0..300 {
-            play(seed).await;
+            play(seed, &game).await;
+        }
+    });
+}
+
+#[test]
+fn the_model_holds_as_many_keys_flood_the_queue_and_leave() {
+    on_paused_clock(async {
+        for seed in 0..24 {
+            let game = Game {
+                capacity: 80..=100,
+                keys: [2, 12, 255, 255][seed as usize % 4],
+                phases: &[(220, 0.9), (200, 0.15), (200, 0.85)],
+            };
+            play(seed, &game).await;
         }
     });
 }

@@ -139,6 +139,23 @@ fn idle_keys_cost_no_memory() {
 }
 
 #[test]
+fn a_crowd_of_keys_leaves_no_memory_behind_while_one_key_stays() {
+    const CROWD: usize = 5_000;
+    let limiter = Limiter::new(1, CROWD);
+    let _held = limiter.request().key("stays").try_acquire().unwrap();
+    // The queue itself keeps its room, so plain waiters make that first.
+    let plain = (0..CROWD).map(|_| waiting(limiter.acquire()));
+    drop(plain.collect::<Vec<_>>());
+
+    let used = allocation_counter::measure(|| {
+        let keyed = (0..CROWD).map(|key| waiting(limiter.request().key(key).acquire()));
+        drop(keyed.collect::<Vec<_>>());
+    });
+    let kept = used.bytes_current;
+    assert!(kept < 32_768, "{kept} bytes were kept");
+}
+
+#[test]
 fn plain_calls_allocate_nothing_once_keyed_work_has_gone() {
     let limiter = Limiter::new(2, 2);
     drop(limiter.request().key("tenant").try_acquire());
