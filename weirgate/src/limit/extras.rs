@@ -129,6 +129,9 @@ impl Ledger {
         if let Some(reading) = extras.meter.as_mut().and_then(|meter| meter.read(stats)) {
             effects.later(move |_| reading.report());
         }
+        if let Some(adaptive) = &mut extras.adaptive {
+            adaptive.finish_edit();
+        }
         // Building the index takes a pass over the queue, so it is kept until that is empty.
         if self.queue.is_empty() {
             extras.fairness.take_if(|fairness| !fairness.is_needed());

@@ -20,6 +20,8 @@ use crate::task::Ending;
 pub(super) struct Adaptive {
     sampler: Sampler,
     controller: Controller,
+    /// The time of this edit, so that a slot that is handed on takes one reading of the clock.
+    now: Option<Instant>,
 }
 
 impl Adaptive {
@@ -27,6 +29,7 @@ impl Adaptive {
         Self {
             sampler: Sampler::default(),
             controller: Controller::new(limit, range),
+            now: None,
         }
     }
 
@@ -41,14 +44,24 @@ impl Adaptive {
     }
 
     pub(super) fn start(&mut self, weight: usize) {
-        self.sampler.start(Instant::now(), weight);
+        let now = self.now();
+        self.sampler.start(now, weight);
     }
 
     pub(super) fn end(&mut self, ending: Option<Ending>, weight: usize) {
-        if let Some(window) = self.sampler.end(Instant::now(), ending, weight)
+        let now = self.now();
+        if let Some(window) = self.sampler.end(now, ending, weight)
             && (window.is_complete() || self.controller.failed_rise(window).is_some())
         {
             self.controller.observe(self.sampler.restart());
         }
+    }
+
+    pub(super) fn finish_edit(&mut self) {
+        self.now = None;
+    }
+
+    fn now(&mut self) -> Instant {
+        *self.now.get_or_insert_with(Instant::now)
     }
 }

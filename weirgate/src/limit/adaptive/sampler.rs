@@ -9,17 +9,18 @@ use tokio::time::Instant;
 
 use crate::task::Ending;
 
+const SHORTEST: Duration = Duration::from_millis(100);
 /// A window is complete once it has the time, the calls and the turnovers of its slots in any row.
 ///
 /// Time keeps one hiccup of the scheduler from filling it. Calls even out chance, and turnovers the
 /// slow calls that cross its edges. A slow resource gets a rougher answer, not a late one.
 const ENOUGH: [(Duration, u64, f64); 3] = [
-    (Duration::from_millis(100), 400, 12.0),
+    (SHORTEST, 400, 12.0),
     (Duration::from_secs(2), 100, 12.0),
     (Duration::from_secs(10), 30, 3.0),
 ];
 /// The same when most calls fail, which needs a quick answer and no precise one.
-const ENOUGH_WHEN_FAILING: [(Duration, u64, f64); 1] = [(Duration::from_millis(100), 8, 1.0)];
+const ENOUGH_WHEN_FAILING: [(Duration, u64, f64); 1] = [(SHORTEST, 8, 1.0)];
 /// So does a run of this many failures, and of one for each slot, whatever succeeded before it.
 const OUTAGE_CALLS: u64 = 16;
 
@@ -92,6 +93,10 @@ impl Window {
     }
 
     pub(super) fn is_complete(&self) -> bool {
+        // Spares most calls of a busy limiter the divisions below.
+        if self.elapsed < SHORTEST {
+            return false;
+        }
         let is_outage = self.failed_in_a_row >= OUTAGE_CALLS.max(self.concurrency() as u64);
         let is_failing = is_outage || self.failure_share() > 0.75;
         let enough: &[_] = if is_failing {
