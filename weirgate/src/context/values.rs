@@ -1,25 +1,80 @@
 //! Typed values that follow work.
 
-use std::any::Any;
-use std::fmt;
+use std::any::{Any, TypeId};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::{fmt, iter, slice};
 
 use pin_project_lite::pin_project;
 
 use super::current::{read, swapped};
 
-type Value = Arc<dyn Any + Send + Sync>;
+type Value = Arc<Typed<dyn Any + Send + Sync>>;
 
-/// At most one value of each type.
-pub(super) type Values = Option<Arc<[Value]>>;
+/// A value whose type can be read without a dynamic call.
+#[derive(Debug)]
+pub(super) struct Typed<T: ?Sized> {
+    id: TypeId,
+    value: T,
+}
+
+pub(super) type Values = Option<Set>;
+
+/// At most one value of each type, innermost first.
+///
+/// No set points to an outer one, so a line of tasks keeps none of the values that it has hidden.
+#[derive(Debug, Clone)]
+pub(super) enum Set {
+    One(Value),
+    Many(Arc<[Value]>),
+}
+
+impl Set {
+    #[inline]
+    fn as_slice(&self) -> &[Value] {
+        match self {
+            Self::One(value) => slice::from_ref(value),
+            Self::Many(values) => values,
+        }
+    }
+
+    /// The innermost value of this set, and those of `outer` that it does not hide.
+    fn over(&self, outer: &Values) -> Self {
+        let own = &self.as_slice()[0];
+        let outer = outer.as_ref().map_or(&[][..], Self::as_slice);
+        // Unlike a filter, two slices have a known length, which saves an allocation.
+        let (before, after) = match outer.iter().position(|other| other.id == own.id) {
+            Some(hidden) => (&outer[..hidden], &outer[hidden + 1..]),
+            None => (outer, &[][..]),
+        };
+        if before.is_empty() && after.is_empty() {
+            return Self::One(own.clone());
+        }
+        let values = iter::once(own).chain(before).chain(after);
+        Self::Many(values.cloned().collect())
+    }
+}
+
+#[inline]
+fn is_same(a: &Values, b: &Values) -> bool {
+    match (a, b) {
+        (None, None) => true,
+        (Some(Set::One(a)), Some(Set::One(b))) => Arc::ptr_eq(a, b),
+        (Some(Set::Many(a)), Some(Set::Many(b))) => Arc::ptr_eq(a, b),
+        _ => false,
+    }
+}
 
 /// The value of type `T` that the nearest enclosing [`with_value`] set.
+#[inline]
 pub fn get<T: Any + Clone>() -> Option<T> {
-    let is_wanted = |value: &&Value| value.is::<T>();
-    let value = read(|ambient| ambient.values.as_ref()?.iter().find(is_wanted).cloned())?;
-    value.downcast_ref().cloned()
+    // `T::clone` may set the context, so it runs after the borrow has ended.
+    let found = read(|ambient| {
+        let mut values = ambient.values.as_ref()?.as_slice().iter();
+        values.find(|value| value.id == TypeId::of::<T>()).cloned()
+    })?;
+    found.value.downcast_ref().cloned()
 }
 
 /// Runs `future` with `value` in its context, and in that of all the work it starts.
@@ -41,11 +96,12 @@ pub fn get<T: Any + Clone>() -> Option<T> {
 /// # }
 /// ```
 pub fn with_value<T: Any + Send + Sync, F: Future>(value: T, future: F) -> WithValue<F> {
+    let id = TypeId::of::<T>();
     WithValue {
         future: Some(future),
-        value: Arc::new(value),
+        merged: Some(Set::One(Arc::new(Typed { id, value }))),
         outer: None,
-        merged: None,
+        was_polled: false,
     }
 }
 
@@ -55,15 +111,15 @@ pin_project! {
     pub struct WithValue<F> {
         #[pin]
         future: Option<F>,
-        value: Value,
-        // The values that `merged` was made from.
-        outer: Values,
+        // This future's own value, over `outer`.
         merged: Values,
+        outer: Values,
+        was_polled: bool,
     }
 
     impl<F> PinnedDrop for WithValue<F> {
         fn drop(this: Pin<&mut Self>) {
-            if this.merged.is_some() {
+            if this.was_polled {
                 let mut this = this.project();
                 swapped(|ambient| &mut ambient.values, this.merged, || this.future.set(None));
             }
@@ -74,15 +130,13 @@ pin_project! {
 impl<F: Future> Future for WithValue<F> {
     type Output = F::Output;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let address = |values: &Values| values.as_ref().map(|values| values.as_ptr());
-        if this.merged.is_none() || read(|ambient| address(&ambient.values)) != address(this.outer)
-        {
+        *this.was_polled = true;
+        if !read(|ambient| is_same(&ambient.values, this.outer)) {
             *this.outer = read(|ambient| ambient.values.clone());
-            let outer = this.outer.as_deref().unwrap_or_default().iter();
-            let others = outer.filter(|other| (***other).type_id() != (**this.value).type_id());
-            *this.merged = Some(others.chain([&*this.value]).cloned().collect());
+            *this.merged = this.merged.as_ref().map(|set| set.over(this.outer));
         }
         let future = this.future.as_pin_mut().expect("taken only on drop");
         swapped(

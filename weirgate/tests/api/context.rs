@@ -1,8 +1,10 @@
 //! What follows work, what it sheds, and that nothing stays behind.
 
-use std::future::pending;
-use std::sync::{Once, mpsc};
+use std::future::{pending, poll_fn};
+use std::sync::{Arc, Once, mpsc};
+use std::task::Poll;
 
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use tokio::task::yield_now;
 use tokio::time::Instant;
@@ -219,6 +221,59 @@ fn an_inner_value_hides_an_outer_one_of_its_type_only() {
     assert_eq!(both(), (None, None));
 }
 
+#[test]
+fn a_value_joins_the_values_of_whoever_polls_its_work() {
+    let read = || (context::get::<u8>(), context::get::<u16>());
+    let seen = std::cell::Cell::new((None, None));
+    let mut work = Box::pin(with_value(
+        1_u8,
+        poll_fn(|_| {
+            seen.set(read());
+            Poll::<()>::Pending
+        }),
+    ));
+    for outer in [2_u16, 3] {
+        waiting(with_value(outer, &mut work));
+        assert_eq!(seen.get(), (Some(1), Some(outer)));
+        waiting(with_value(9_u8, with_value(outer, &mut work)));
+        assert_eq!(seen.get(), (Some(1), Some(outer)));
+    }
+    waiting(&mut work);
+    assert_eq!(seen.get(), (Some(1), None));
+}
+
+#[test]
+fn the_clone_of_a_value_may_read_and_set_the_context() {
+    struct Sum(u8);
+    impl Clone for Sum {
+        fn clone(&self) -> Self {
+            let read = || context::get::<u8>().unwrap();
+            let inner = with_value(10_u8, async { read() }).now_or_never();
+            Self(self.0 + read() + inner.unwrap())
+        }
+    }
+    let sum = with_value(Sum(100), async { context::get::<Sum>().unwrap().0 });
+    assert_eq!(with_value(1_u8, sum).now_or_never(), Some(111));
+}
+
+#[tokio::test]
+async fn a_line_of_tasks_frees_the_values_that_it_has_hidden() {
+    struct Baton(Option<weirgate::Task<Baton>>, usize);
+    fn pass(limiter: Limiter, token: Arc<()>, left: u32) -> Baton {
+        let (next, copies) = (limiter.clone(), Arc::strong_count(&token));
+        let values = (token.clone(), [token.clone()]);
+        let rest = async move { pass(next, token, left - 1) };
+        let submit = async { (left > 0).then(|| limiter.submit(rest)) };
+        let submit = with_value(values.0, with_value(values.1, submit));
+        Baton(submit.now_or_never().unwrap(), copies)
+    }
+    let mut baton = pass(Limiter::new(usize::MAX, 0), Arc::new(()), 100);
+    while let Some(task) = baton.0 {
+        baton = task.await.unwrap();
+        assert_eq!(baton.1, 3, "the argument, and one value of each type");
+    }
+}
+
 #[tokio::test]
 async fn context_is_gone_between_polls_and_after_a_panic() {
     let _pending = waiting(with_value(RequestId(7), timeout(ms(10), pending::<()>())));
@@ -226,7 +281,7 @@ async fn context_is_gone_between_polls_and_after_a_panic() {
 
     let work = with_value(RequestId(7), timeout(ms(10), async { panic!("inside") }));
     let work = std::panic::AssertUnwindSafe(work);
-    assert!(futures::FutureExt::catch_unwind(work).await.is_err());
+    assert!(work.catch_unwind().await.is_err());
     assert_eq!(look(), Seen::default());
 }
 
