@@ -1,5 +1,6 @@
 //! A value that is computed once and shared.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context as PollContext, Poll, Wake, Waker};
@@ -11,6 +12,7 @@ use tokio::task::coop;
 use super::combine::try_join;
 use super::outcome::discard;
 use super::{Home, Job, JobRef, Setup, Task, backlog, block_on, forbid_in_async, launch};
+use crate::budget::poll_step;
 use crate::context::{Context, Hold};
 use crate::error::{Rejected, TaskError};
 use crate::sync::Mutex;
@@ -141,18 +143,10 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     ///
     /// Dropping the call leaves the work running.
     pub async fn get(&self) -> Result<T, TaskError> {
-        coop::consume_budget().await;
-        if self.0.outcome.get().is_none() {
-            self.start();
-        }
-        loop {
-            let changed = self.0.readers.0.notified();
-            if let Some(outcome) = self.0.outcome.get() {
-                return outcome.clone();
-            }
-            if !self.collect() {
-                changed.await;
-            }
+        poll_fn(poll_step).await;
+        match self.0.outcome.get() {
+            Some(outcome) => outcome.clone(),
+            None => self.wait().await.clone(),
         }
     }
 
@@ -267,6 +261,19 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
                 launch(job);
             }
             started => *state = started,
+        }
+    }
+
+    async fn wait(&self) -> &Outcome<T> {
+        self.start();
+        loop {
+            let changed = self.0.readers.0.notified();
+            if let Some(outcome) = self.0.outcome.get() {
+                return outcome;
+            }
+            if !self.collect() {
+                changed.await;
+            }
         }
     }
 
