@@ -5,11 +5,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
+use tokio::runtime::Handle;
+use tokio::task;
 use tokio::time::Instant;
 
 /// Panics where blocking would stall a runtime.
 #[track_caller]
 pub(crate) fn forbid_in_async() {
+    // Async code always has a runtime. Asking for the task first spares a clone of the handle.
+    if task::try_id().is_none() && Handle::try_current().is_err() {
+        return;
+    }
     // Only Tokio can tell async code from `spawn_blocking` and `block_in_place`. Its panic says why.
     drop(tokio::sync::Mutex::new(()).blocking_lock());
 }

@@ -255,6 +255,12 @@ fn blocking_acquire_in_async_code_panics_even_if_a_permit_is_free() {
     });
 }
 
+#[tokio::test]
+#[should_panic(expected = "Cannot block the current thread")]
+async fn blocking_acquire_panics_in_async_code_that_is_not_a_task() {
+    _ = Limiter::new(1, 1).blocking_acquire();
+}
+
 #[test]
 fn a_loop_over_idle_yields() {
     assert_yields(&Limiter::new(1, 0), |l| async move { l.idle().await });
