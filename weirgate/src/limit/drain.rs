@@ -69,6 +69,7 @@ impl Gate {
         until(grace_ends, self.idle_or(cut)).await;
 
         let (stats, running, jobs) = self.edit(|ledger, _| {
+            ledger.is_settling = true;
             let extra_slots = ledger.fairness().map_or(0, |fairness| fairness.extra_slots);
             (
                 ledger.stats(),
@@ -102,7 +103,7 @@ impl Gate {
         drained
     }
 
-    /// Waits until `done`, which is asked when the gate is idle and on each release once it is closed.
+    /// Waits until `done`, which is asked when the gate is idle and on each release once it is settling.
     async fn wait_for(&self, mut done: impl FnMut(&Ledger) -> bool) {
         loop {
             let changed = self.changed.notified();

@@ -52,7 +52,7 @@ pub(super) struct Gate {
     ledger: Mutex<Ledger>,
     /// Refusals that were made on `pressure` alone.
     shed: AtomicU64,
-    /// Fires when a watched limiter becomes idle, and on each release by one that is closed.
+    /// Fires when a watched limiter becomes idle, and on each release by one that is settling.
     pub(super) changed: Notify,
     pub(super) revocation: Revocation,
     pub(super) name: Option<String>,
@@ -196,7 +196,7 @@ impl Gate {
     pub(super) fn has_free_slot(&self) -> bool {
         self.pressure.load(Ordering::Acquire) == Pressure::Free as u8
             || self.loan.has_free()
-            || self.lobby.has_places(Behind::Line)
+            || self.lobby.has_free_slots()
     }
 
     /// Refuses a newcomer without the lock, if the pressure is known to be at least `at`.

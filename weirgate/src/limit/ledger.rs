@@ -75,6 +75,8 @@ pub(super) struct Ledger {
     /// Why callers that have not been polled since were put out of the queue.
     pub(super) refusals: BTreeMap<Ticket, Rejected>,
     pub(super) crew: Crew,
+    /// Whether a shutdown has ended its grace, and so minds each release.
+    pub(super) is_settling: bool,
     /// Counts the times that a watched limiter became idle.
     pub(super) idle_epoch: u64,
 }
@@ -95,6 +97,7 @@ impl Ledger {
             crew: Crew::default(),
             closed: false,
             is_watched: false,
+            is_settling: false,
             idle_epoch: 0,
             totals: Totals::default(),
         }
@@ -112,7 +115,7 @@ impl Ledger {
             self.idle_epoch += 1;
             return true;
         }
-        self.is_watched && self.closed
+        self.is_watched && self.is_settling
     }
 
     /// Decides on a newcomer. One that must wait is to be queued in the same edit.

@@ -51,7 +51,7 @@ impl Lobby {
     /// Admits a job that has no deadline, or hands it back for the ledger to decide.
     #[inline]
     pub(super) fn enter(&self, job: JobRef) -> Result<(), JobRef> {
-        if self.has_places(Behind::Nothing) {
+        if !self.has_places() {
             return Err(job);
         }
         let header = job.header();
@@ -73,8 +73,13 @@ impl Lobby {
     }
 
     #[inline]
-    pub(super) fn has_places(&self, behind: Behind) -> bool {
-        self.vacancy.load(Ordering::Relaxed) == behind as u8
+    pub(super) fn has_places(&self) -> bool {
+        self.vacancy.load(Ordering::Relaxed) != Behind::Nothing as u8
+    }
+
+    #[inline]
+    pub(super) fn has_free_slots(&self) -> bool {
+        self.vacancy.load(Ordering::Relaxed) == Behind::Line as u8
     }
 
     #[inline]

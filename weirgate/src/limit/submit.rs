@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use super::Terms;
 use super::effects::{Effect, Effects};
-use super::gate::{Editor, Gate};
+use super::gate::{Editor, Gate, Pressure};
 use super::ledger::{Arrival, Ledger, PLAIN, Party};
 use crate::context::{Bounds, Signal};
 use crate::error::Rejected;
@@ -18,6 +18,12 @@ impl Gate {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
+        // Workers write the pressure, so it is left alone while the lobby has a place.
+        if !self.lobby.has_places()
+            && let Err(reason) = self.shed(Pressure::Full)
+        {
+            return Task::refused(future, setup, reason);
+        }
         let (job, task) = Job::create(future, setup, Some(self.clone()));
         self.admit(job);
         task

@@ -5,6 +5,7 @@
 //! 3. The work, and all that it cancelled, is dropped before its outcome can be seen and before a
 //!    canceller's hold goes.
 
+use std::future::Pending;
 use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -131,6 +132,23 @@ where
             (None, _) => {}
         }
         true
+    }
+}
+
+impl<T: Send + 'static> Job<Pending<T>> {
+    /// A task whose work is gone, and whose outcome waits for what `owner` counts.
+    #[cold]
+    pub(super) fn failed(error: TaskError, setup: Setup, owner: &mut Owner) -> Task<T> {
+        let job = Arc::new(Self {
+            header: Header::new(setup.home, None, None),
+            state: Mutex::new(State {
+                stage: Stage::Ending,
+                listener: None,
+                extras: None,
+            }),
+        });
+        job.publish(Err(error), owner);
+        Task::new(job)
     }
 }
 

@@ -364,3 +364,36 @@ fn a_waker_that_panics_does_not_lose_the_next_job() {
         assert_eq!(load(&limiter), (0, 0));
     });
 }
+
+#[test]
+fn a_refused_task_reports_a_panic_in_the_drop_of_its_work() {
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, 0);
+        let _permit = limiter.try_acquire().unwrap();
+        let task = limiter.submit(hold_forever(on_drop(|| panic!("in drop"))));
+        assert!(matches!(task.await, Err(TaskError::Panicked(it)) if it.message() == "in drop"));
+        assert_eq!(limiter.stats().totals.full, 1);
+    });
+}
+
+#[test]
+fn a_refused_task_ends_only_once_the_task_that_its_work_owned_is_gone() {
+    on_both_runtimes!(async {
+        let (limiter, probe) = (Limiter::new(1, 0), Probe::default());
+        let running = limiter.submit(probe.watch(pending::<()>()));
+        let refused = limiter.submit(hold_forever(running));
+        assert_eq!(refused.await, Err(Rejected::Full.into()));
+        assert!(probe.was_dropped());
+    });
+}
+
+#[test]
+fn cancelling_a_refused_task_gives_its_refusal() {
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, 0);
+        let _permit = limiter.try_acquire().unwrap();
+        let task = limiter.submit(async {});
+        assert!(task.is_finished());
+        assert_eq!(task.cancel().await, Some(Err(Rejected::Full.into())));
+    });
+}
