@@ -29,7 +29,7 @@ pub fn rows() -> Vec<Row> {
         ordered::<Ready>(16),
         unordered::<YieldNow>(16),
         unordered::<YieldNow>(1024),
-        unordered::<Timer>(10_000),
+        unordered::<Timer>(10_000).with_count(100_000),
         collect("3 items", 3),
         collect("1,024 items", 1024),
         collect("10 million items", 10_000_000).with_count(10_000_000),

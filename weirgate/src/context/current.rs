@@ -65,6 +65,12 @@ impl Bounds {
         swapped(|ambient| &mut ambient.bounds, self, f)
     }
 
+    /// Whether `current` would give any, without moving them.
+    #[inline]
+    pub(crate) fn are_current() -> bool {
+        read(|ambient| !ambient.bounds.is_none())
+    }
+
     #[inline]
     pub(crate) fn current() -> Option<Self> {
         read(|ambient| (!ambient.bounds.is_none()).then(|| ambient.bounds.clone()))

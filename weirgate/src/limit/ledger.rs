@@ -152,7 +152,7 @@ impl Ledger {
         if let Party::Job(job) = &party {
             job.header().set_ticket(self.queue.next_ticket());
         }
-        let ticket = self.queue.push(Waiter::untimed(party));
+        let ticket = self.queue.push(|| Waiter::untimed(party));
         if let Some(extras) = &mut self.extras {
             extras.enqueue(ticket, terms);
         }

@@ -115,7 +115,7 @@ impl Lobby {
             ledger.crew.line_up(&mut room.jobs);
         }
         for job in room.jobs.drain(..) {
-            ledger.queue.push(Waiter::untimed(Party::Job(job)));
+            ledger.queue.push(|| Waiter::untimed(Party::Job(job)));
         }
     }
 

@@ -44,12 +44,16 @@ impl<W> Queue<W> {
         self.next_ticket
     }
 
-    #[inline]
-    pub(crate) fn push(&mut self, waiter: W) -> Ticket {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, waiter: impl FnOnce() -> W) -> Ticket {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
         self.len += 1;
-        self.line.push_back((ticket, Some(waiter)));
+        // Made in place: moving a waiter that has just been written stalls the processor.
+        self.line
+            .push_back_mut((ticket, None))
+            .1
+            .get_or_insert_with(waiter);
         ticket
     }
 

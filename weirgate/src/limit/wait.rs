@@ -49,7 +49,9 @@ impl Wait {
         let this = self.as_mut().project();
         let mut shares_timer = false;
         if let Stage::New(max_wait) = claim.stage() {
-            *this.deadline = claim.gate.wait_deadline(Bounds::current(), max_wait);
+            if max_wait.or(claim.gate.max_wait).is_some() || Bounds::are_current() {
+                *this.deadline = claim.gate.wait_deadline(Bounds::current(), max_wait);
+            }
             let deadline = this.deadline.as_ref();
             let runtime = deadline.and_then(|_| Handle::try_current().ok());
             shares_timer = claim.arrive(cx.waker(), deadline, runtime.as_ref());

@@ -19,18 +19,43 @@ pub(super) type Waiting = Arc<Option<Waker>>;
 
 type Waits = Vec<Weak<Option<Waker>>>;
 
+/// The children of limited scopes that are being polled, outermost first.
+struct Polled {
+    scopes: Vec<usize>,
+    /// The waits that they have left so far, each with its child's place in `scopes`.
+    waits: Vec<(usize, Weak<Option<Waker>>)>,
+}
+
 per_thread! {
-    /// The children of limited scopes that are being polled, outermost first, by scope.
-    static POLLED: RefCell<Vec<(usize, Waits)>> = RefCell::new(Vec::new());
+    static POLLED: RefCell<Polled> = RefCell::new(Polled {
+        scopes: Vec::new(),
+        waits: Vec::new(),
+    });
+}
+
+impl Polled {
+    /// Ends the poll of the innermost child, and gives the waits that it has left.
+    fn pop(&mut self) -> Waits {
+        self.scopes.pop();
+        let innermost = self.scopes.len();
+        let own = self.waits.extract_if(.., |(child, _)| *child == innermost);
+        own.map(|(_, wait)| wait).collect()
+    }
+
+    /// As `pop`, unless some child has left a wait.
+    #[inline]
+    fn try_pop(&mut self) -> bool {
+        self.waits.is_empty() && self.scopes.pop().is_some()
+    }
 }
 
 /// `None` unless a child of this scope is being polled, and the scope has a limit.
 pub(super) fn waiting(scope: usize, waker: Option<&Waker>) -> Option<Waiting> {
     POLLED.with(|polled| {
         let mut polled = polled.borrow_mut();
-        let (_, waits) = polled.iter_mut().rfind(|(id, _)| *id == scope)?;
+        let child = polled.scopes.iter().rposition(|id| *id == scope)?;
         let waiting = Arc::new(waker.cloned());
-        waits.push(Arc::downgrade(&waiting));
+        polled.waits.push((child, Arc::downgrade(&waiting)));
         Some(waiting)
     })
 }
@@ -78,15 +103,16 @@ impl Seat {
         child: &Waker,
         poll: impl FnOnce() -> Poll<R>,
     ) -> Poll<R> {
-        if status.is_limited {
-            POLLED.with(|polled| polled.borrow_mut().push((status.id(), Vec::new())));
+        if !status.is_limited {
+            return poll();
         }
+        POLLED.with(|polled| polled.borrow_mut().scopes.push(status.id()));
         let polled = poll();
-        if status.is_limited
-            && let Some((_, waits)) = POLLED.with(|polled| polled.borrow_mut().pop())
-            && polled.is_pending()
-            && (self.0.is_some() || !waits.is_empty())
-        {
+        if self.0.is_none() && POLLED.with(|polled| polled.borrow_mut().try_pop()) {
+            return polled;
+        }
+        let waits = POLLED.with(|polled| polled.borrow_mut().pop());
+        if polled.is_pending() && (self.0.is_some() || !waits.is_empty()) {
             let turns = self.0.get_or_insert_default();
             turns.lend_if_waiting(waits, status, child);
         }

@@ -51,7 +51,8 @@ impl<T, E> Future for Emit<'_, T, E> {
         match self.ticket {
             None if state.terminal.is_some() || state.admits_newcomer() => {}
             None => {
-                self.ticket = Some(state.queue.push(cx.waker().clone()));
+                let waker = cx.waker().clone();
+                self.ticket = Some(state.queue.push(|| waker));
                 state.serve_producers();
                 hub.unlock(state);
                 refund_step();
