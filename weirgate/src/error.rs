@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex};
 /// Why work never started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+// A whole word, so that a result which can hold one is not copied at odd offsets.
+#[repr(usize)]
 pub enum Rejected {
     /// Every slot and every place in the queue was taken.
     Full,

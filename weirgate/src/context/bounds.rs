@@ -69,7 +69,6 @@ impl Bounds {
     }
 
     /// Moves these bounds behind a link, unless there is nothing to cut.
-    #[inline]
     pub(super) fn link(&mut self) -> Option<Link> {
         if !self.is_none() {
             let bounds = Mutex::new(std::mem::replace(self, Self::NONE));

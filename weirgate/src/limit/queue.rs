@@ -91,8 +91,12 @@ impl<W> Queue<W> {
     }
 
     fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<W>> {
-        let index = self.line.binary_search_by_key(&ticket, |entry| entry.0);
-        Some(&mut self.line[index.ok()?].1)
+        // Until gaps are swept out, a ticket's place follows from the front's.
+        let unswept = usize::try_from(ticket.checked_sub(self.line.front()?.0)?).ok();
+        let is_there = |index: &usize| self.line.get(*index).is_some_and(|it| it.0 == ticket);
+        let search = || self.line.binary_search_by_key(&ticket, |it| it.0).ok();
+        let index = unswept.filter(is_there).or_else(search)?;
+        Some(&mut self.line[index].1)
     }
 
     #[inline]

@@ -23,7 +23,7 @@ impl Setup {
     }
 
     /// For work that has its caller's deadline and cancel signal until it is detached.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn detachable(home: Home, mut context: Context) -> Self {
         let link = context.link();
         Self {
