@@ -65,6 +65,8 @@ impl<A: Admit> OverloadLayer<A> {
     }
 
     /// Shares the limit fairly among keys, as [`weirgate::Request::key`] does.
+    ///
+    /// The key cannot borrow from the request: give a cloned `HeaderValue`, say, and not a `&str`.
     pub fn key<K: Hash>(self, key: impl Fn(&Parts) -> K + Send + Sync + 'static) -> Self {
         self.rule(move |request, terms| terms.key(key(request)))
     }
