@@ -1,6 +1,6 @@
 //! Changing the limit, and leaving.
 
-use weirgate::{Limiter, Rejected, Shutdown};
+use weirgate::{Rejected, Shutdown};
 
 use crate::server::Server;
 use crate::support::*;

@@ -37,7 +37,7 @@ impl<B: Body + Send + 'static, A: Admit> OverloadBody<B, A> {
             None
         } else {
             let revoked = sending.held.revoked();
-            Some(Watched::new(sending, revoked))
+            Some(Watched::new(sending, revoked, size_hint.exact().is_some()))
         };
         let body = Self {
             watched,

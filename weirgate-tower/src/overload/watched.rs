@@ -2,7 +2,7 @@
 //!
 //! A server stops polling a body when its client stops reading, perhaps before the first frame, so
 //! the body itself could never notice that its permit was revoked. A task watches for it. Most bodies
-//! end in the poll that made them, so that task is spawned only once the owner's has yielded.
+//! of a known length end in the poll that made them, so theirs is spawned only if they outlast it.
 
 use std::mem;
 use std::pin::pin;
@@ -27,16 +27,20 @@ struct Contents<T, S> {
 }
 
 impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
-    pub(super) fn new(value: T, signal: S) -> Self {
+    pub(super) fn new(value: T, signal: S, is_brief: bool) -> Self {
         let shelf = Arc::new(Shelf(Mutex::new(Contents {
             parked: Some((value, Waker::noop().clone())),
             signal: Some(signal),
             watcher: None,
             is_over: false,
         })));
-        // Tokio wakes whoever polls this, but not before the running task has yielded.
-        let start_watcher = Waker::from(shelf.clone());
-        _ = pin!(yield_now()).poll(&mut Context::from_waker(&start_watcher));
+        if is_brief {
+            // Tokio wakes whoever polls this once the thread has a pause in its other work.
+            let start_watcher = Waker::from(shelf.clone());
+            _ = pin!(yield_now()).poll(&mut Context::from_waker(&start_watcher));
+        } else {
+            shelf.start_watcher();
+        }
         Self(shelf)
     }
 
@@ -55,6 +59,11 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
             waker.wake_by_ref();
         } else {
             contents.parked = Some(parked);
+            let is_unwatched = contents.signal.is_some();
+            drop(contents);
+            if is_unwatched {
+                self.0.start_watcher();
+            }
         }
     }
 }
@@ -85,8 +94,14 @@ impl<T, S> Shelf<T, S> {
 }
 
 impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Wake for Shelf<T, S> {
-    /// Starts the watcher, if the owner is still there.
     fn wake(self: Arc<Self>) {
+        self.start_watcher();
+    }
+}
+
+impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shelf<T, S> {
+    /// Does nothing if there is one, or if the owner has gone.
+    fn start_watcher(self: &Arc<Self>) {
         let Some(signal) = self.lock().signal.take() else {
             return;
         };

@@ -233,3 +233,29 @@ async fn a_panic_under_run_to_end_is_counted_as_one() {
     );
     assert_eq!(limiter.stats().totals.panicked, 1);
 }
+
+#[test]
+fn an_unread_stream_is_revoked_while_another_task_blocks_the_thread_that_made_it() {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(2).enable_all().build().unwrap();
+    let limiter = Limiter::new(1, 0);
+    let service = OverloadLayer::new(limiter.clone()).layer(service_fn(async |_| {
+        let frames = futures::stream::pending::<Result<Vec<u8>, Infallible>>();
+        Ok::<_, Infallible>(Response::new(axum::body::Body::from_stream(frames)))
+    }));
+    let (made, response) = std::sync::mpsc::channel();
+    let (_unblock, blocked) = std::sync::mpsc::channel::<()>();
+    runtime.spawn(async move {
+        let response = service.oneshot(Request::new(())).await;
+        tokio::spawn(async move {
+            _ = made.send(response);
+            _ = blocked.recv();
+        });
+    });
+    let _response = response.recv().unwrap();
+    runtime.block_on(async {
+        limiter.shutdown(Duration::ZERO).await;
+        let idle = tokio::time::timeout(Duration::from_secs(10), limiter.idle());
+        idle.await.expect("the body still holds its permit");
+    });
+}

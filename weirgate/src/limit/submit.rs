@@ -9,7 +9,7 @@ use super::gate::{Editor, Gate, Pressure};
 use super::ledger::{Arrival, Ledger, PLAIN, Party};
 use crate::context::{Bounds, Signal};
 use crate::error::Rejected;
-use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Next, Quota, Setup, Task};
+use crate::task::{Ending, Header, Home, Job, JobRef, Keeper, Next, Quota, Setup, Task, backlog};
 
 impl Gate {
     #[inline]
@@ -20,6 +20,7 @@ impl Gate {
     {
         // Workers write the pressure, so it is left alone while the lobby has a place.
         if !self.lobby.has_places()
+            && backlog::has_room()
             && let Err(reason) = self.shed(Pressure::Full)
         {
             return Task::refused(future, setup, reason);

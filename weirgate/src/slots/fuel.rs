@@ -1,9 +1,12 @@
 //! How long one turn of a set may last.
 //!
 //! A task that yields has Tokio wake an idle thread, which can take as long as hundreds of brief
-//! polls. So a turn goes in legs, and has more than two only while they take little time.
+//! polls. So a turn goes in legs, and has more than two only while they take little time. On the
+//! paused clock it has two, so that the order of tasks in a test does not depend on real time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 const POLLS_IN_A_LEG: u32 = 128;
 const MOST_LEGS: u32 = 128;
@@ -48,7 +51,10 @@ impl Fuel {
     fn end_leg(&mut self) {
         self.legs += 1;
         let goes_on = match self.since {
-            Some(since) if self.legs > 1 => self.legs < MOST_LEGS && since.elapsed() < LONG_TURN,
+            Some(since) if self.legs > 1 => {
+                let elapsed = since.elapsed();
+                self.legs < MOST_LEGS && !elapsed.is_zero() && elapsed < LONG_TURN
+            }
             _ => {
                 self.since = Some(Instant::now());
                 true

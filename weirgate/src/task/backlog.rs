@@ -25,17 +25,29 @@ per_thread! {
 /// Runs `step` now, or else before the outermost step on this thread returns.
 #[inline]
 pub(super) fn run(step: impl FnOnce() + 'static) {
-    let depth = DEPTH.with(Cell::get);
-    if depth == MAX_DEPTH {
-        return BACKLOG.with(|backlog| backlog.borrow_mut().push(Box::new(step)));
+    if has_room() {
+        run_now(|| Panic::contain(step));
+    } else {
+        BACKLOG.with(|backlog| backlog.borrow_mut().push(Box::new(step)));
     }
+}
+
+/// Whether a step may run now.
+#[inline]
+pub(crate) fn has_room() -> bool {
+    DEPTH.with(Cell::get) < MAX_DEPTH
+}
+
+/// Runs a step that there is room for, and that does not unwind.
+#[inline]
+pub(super) fn run_now<R>(step: impl FnOnce() -> R) -> R {
+    let depth = DEPTH.with(Cell::get);
     DEPTH.with(|cell| cell.set(depth + 1));
-    Panic::contain(step);
-    while depth == 0
-        && let steps = BACKLOG.with(|backlog| backlog.take())
-        && !steps.is_empty()
-    {
+    let result = step();
+    while depth == 0 && BACKLOG.with(|backlog| !backlog.borrow().is_empty()) {
+        let steps = BACKLOG.with(|backlog| backlog.take());
         steps.into_iter().for_each(Panic::contain);
     }
     DEPTH.with(|cell| cell.set(depth));
+    result
 }

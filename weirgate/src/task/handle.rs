@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use tokio::task::coop;
 
 use super::outcome::{JobOutput, discard};
-use super::{Job, JobRef, Setup};
+use super::{Job, JobRef, Setup, backlog};
 use crate::budget::poll_step;
 use crate::context::Owner;
 use crate::error::{Panic, Rejected, TaskError};
@@ -49,7 +49,7 @@ impl<T> Task<T> {
         Self { state }
     }
 
-    /// Drops `future`, and gives the task that says why.
+    /// Drops `future`, and gives the task that says why. Call only if the backlog has room.
     #[inline]
     pub(crate) fn refused<F>(future: F, mut setup: Setup, reason: Rejected) -> Self
     where
@@ -57,7 +57,8 @@ impl<T> Task<T> {
         T: Send + 'static,
     {
         let mut owner = Owner::default();
-        let dropped = Panic::catch(|| owner.enter(|| setup.context.enter(|| drop(future))));
+        let drop_work = || owner.enter(|| setup.context.enter(|| drop(future)));
+        let dropped = backlog::run_now(|| Panic::catch(drop_work));
         if dropped.is_ok() && owner.is_untouched() {
             let state = State::Refused(reason);
             return Self { state };

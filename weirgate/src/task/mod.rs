@@ -1,6 +1,6 @@
 //! Work that runs on its own: the [`Task`] handle, and the reused workers behind it.
 
-mod backlog;
+pub(crate) mod backlog;
 mod blocking;
 mod combine;
 mod crew;

@@ -285,3 +285,19 @@ fn a_zero_bound_panics_at_the_call_and_is_named() {
     refuses("window", || drop(fan_out([1], 1, f).window(0)));
     refuses("window", || drop(input().map_concurrent(1, f).window(0)));
 }
+
+#[test]
+fn on_the_paused_clock_a_neighbour_always_gets_the_same_turn() {
+    on_paused_clock(async {
+        let mut turns = std::collections::HashSet::new();
+        for _ in 0..30 {
+            let done = Arc::new(AtomicUsize::new(0));
+            let seen = done.clone();
+            let neighbour = tokio::spawn(async move { seen.load(SeqCst) });
+            let count = |_| async { done.fetch_add(1, SeqCst) };
+            fan_out(0..20_000, 8, count).collect().await;
+            turns.insert(neighbour.await.unwrap());
+        }
+        assert_eq!(turns.len(), 1, "{turns:?}");
+    });
+}

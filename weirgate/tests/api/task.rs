@@ -397,3 +397,20 @@ fn cancelling_a_refused_task_gives_its_refusal() {
         assert_eq!(task.cancel().await, Some(Err(Rejected::Full.into())));
     });
 }
+
+#[test]
+fn a_chain_of_refused_work_that_submits_as_it_is_dropped_does_not_recurse() {
+    fn submit_chain(limiter: Limiter, links: u64) {
+        if links > 0 {
+            let rest = limiter.clone();
+            let guard = on_drop(move || submit_chain(rest, links - 1));
+            limiter.submit(hold_forever(guard)).detach();
+        }
+    }
+    on_both_runtimes!(async {
+        let limiter = Limiter::new(1, 0);
+        let _permit = limiter.try_acquire().unwrap();
+        submit_chain(limiter.clone(), 100_000);
+        assert_eq!(limiter.stats().totals.full, 100_000);
+    });
+}
