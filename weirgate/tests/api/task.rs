@@ -194,7 +194,8 @@ fn tasks_that_own_each_other_still_end() {
                 (send, limiter.submit(other.map(drop)))
             });
             to_a.send(b).unwrap();
-            to_b.send(a).unwrap();
+            // On another thread, `a` may have cancelled `b` already.
+            _ = to_b.send(a);
             limiter.idle().await;
         }
     });
