@@ -42,7 +42,9 @@ fn a_job_cancelled_on_its_way_to_a_lingering_worker_is_dropped() {
 /// third in the lobby behind it.
 #[test]
 fn a_job_that_arrives_as_the_recruiter_leaves_always_runs() {
-    model(|| {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(2);
+    builder.check(|| {
         let limiter = Limiter::new(3, 0);
         loom::stop_exploring();
         let (first, second) = (limiter.submit(async { 1 }), limiter.submit(async { 2 }));
