@@ -328,6 +328,7 @@ fn a_burst_on_a_blocked_thread_does_not_hold_up_a_job_from_a_busy_one() {
     });
 }
 
+/// Only a release build is brisk enough to put lanes on call.
 #[test]
 fn a_consumer_that_blocks_does_not_freeze_the_items_that_it_has_pulled() {
     const BRIEF: usize = 50_000;
