@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use futures_core::Stream;
 
-use super::map_cpu::MapCpu;
-use super::order::{AnyOrder, PerKey};
-use super::{
-    BufferUntilChanged, BufferedSliding, CombineLatest, ConcatMapEager, Debounce, DebounceBatch,
-    DistinctUntilChanged, DistinctUntilChangedBy, ExhaustMap, IdleTimeout, MapConcurrent, OkValues,
-    OnOk, Overflow, Pairwise, Prefetch, ResumeOnError, ScanWith, SkipLast, SkipUntil, SwitchMap,
-    TakeLast, Throttle, Windowed, WithLatestFrom, throttle,
+use super::concurrent::{AnyOrder, MapConcurrent, PerKey};
+use super::cpu::MapCpu;
+use super::ops::{
+    BufferUntilChanged, BufferedSliding, CombineLatest, Debounce, DebounceBatch,
+    DistinctUntilChanged, DistinctUntilChangedBy, Edge, ExhaustMap, IdleTimeout, OkValues, OnOk,
+    Pairwise, ResumeOnError, ScanWith, SkipLast, SkipUntil, SwitchMap, TakeLast, Throttle,
+    Windowed, WithLatestFrom,
 };
+use super::read_ahead::{ConcatMapEager, Overflow, Prefetch};
 use crate::context::Context;
 use crate::fan_out::FanOut;
 use crate::pool::Pool;
@@ -580,7 +581,7 @@ pub trait FlowExt: Stream + Sized {
     /// ```
     #[doc(alias("throttleFirst", "throttleTime"))]
     fn throttle_leading(self, period: Duration) -> Throttle<Self, Self::Item> {
-        Throttle::new(self, throttle::Edge::Leading, period)
+        Throttle::new(self, Edge::Leading, period)
     }
 
     /// An item opens a window of `period`, and the window's last item is given when it closes.
@@ -609,7 +610,7 @@ pub trait FlowExt: Stream + Sized {
     /// ```
     #[doc(alias("auditTime", "throttleLast", "sample"))]
     fn throttle_trailing(self, period: Duration) -> Throttle<Self, Self::Item> {
-        Throttle::new(self, throttle::Edge::Trailing, period)
+        Throttle::new(self, Edge::Trailing, period)
     }
 
     /// Gives an item at once, and after `period` the last of those that followed it, if any.
@@ -638,7 +639,7 @@ pub trait FlowExt: Stream + Sized {
     /// ```
     #[doc(alias("throttleLatest", "throttleTime"))]
     fn throttle_both(self, period: Duration) -> Throttle<Self, Self::Item> {
-        Throttle::new(self, throttle::Edge::Both, period)
+        Throttle::new(self, Edge::Both, period)
     }
 
     /// Gives the items as `Ok`, until the input keeps the consumer waiting for `limit`. Then it

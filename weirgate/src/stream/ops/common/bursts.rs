@@ -1,0 +1,126 @@
+//! Decides where a burst of items ends, for `debounce` and `debounce_batch`.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_core::Stream;
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+
+use super::feed::Feed;
+use super::timer::Timer;
+use super::watch::Watch;
+use crate::clock;
+
+pin_project! {
+    #[derive(Debug)]
+    pub(crate) struct Bursts<S> {
+        #[pin]
+        input: Feed<S>,
+        timer: Timer,
+        watch: Watch,
+        quiet: Duration,
+        max_wait: Duration,
+        open: Option<Burst>,
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Burst {
+    /// When `max_wait` is up.
+    cutoff: Option<Instant>,
+    /// When the burst ends if no more items come.
+    due: Option<Instant>,
+}
+
+impl<S> Bursts<S> {
+    pub(crate) fn new(input: S, quiet: Duration) -> Self {
+        Self {
+            input: Feed::new(input),
+            timer: Timer::default(),
+            watch: Watch::new(),
+            quiet,
+            max_wait: Duration::MAX,
+            open: None,
+        }
+    }
+
+    pub(crate) fn set_max_wait(&mut self, max_wait: Duration) {
+        self.max_wait = max_wait;
+    }
+
+    pub(crate) fn input(&self) -> &Feed<S> {
+        &self.input
+    }
+
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.input.has_ended() && self.open.is_none()
+    }
+}
+
+impl<S: Stream> Bursts<S> {
+    /// Hands items to `keep`, which says whether it has room for more, until the burst or the input
+    /// ends. Only the end of the input is ready with no item kept.
+    #[inline]
+    pub(crate) fn poll_burst(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        keep: impl FnMut(S::Item) -> bool,
+    ) -> Poll<()> {
+        ready!(self.as_mut().poll_end(cx, keep));
+        let this = self.project();
+        *this.open = None;
+        if this.input.has_ended() {
+            this.timer.clear();
+        }
+        Poll::Ready(())
+    }
+
+    #[inline]
+    fn poll_end(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        mut keep: impl FnMut(S::Item) -> bool,
+    ) -> Poll<()> {
+        let mut this = self.project();
+        let mut has_grown = this.open.is_none();
+        let burst = match this.open {
+            Some(burst) => burst,
+            None => {
+                let Poll::Ready(first) = this.input.as_mut().poll_next(cx) else {
+                    this.timer.clear();
+                    return Poll::Pending;
+                };
+                if !first.is_some_and(&mut keep) || this.quiet.is_zero() {
+                    return Poll::Ready(());
+                }
+                let cutoff = clock::after(*this.max_wait);
+                this.open.insert(Burst {
+                    cutoff,
+                    due: cutoff,
+                })
+            }
+        };
+        // There is no quiet between ready items, so only the last of them needs the time.
+        let mut deadline = burst.due;
+        loop {
+            if this.watch.has_passed(deadline) {
+                return Poll::Ready(());
+            }
+            let fill = |item| {
+                has_grown = true;
+                keep(item)
+            };
+            match this.watch.poll_run(this.input.as_mut(), 0, cx, fill) {
+                Poll::Ready(true) => deadline = burst.cutoff,
+                Poll::Ready(false) => return Poll::Ready(()),
+                Poll::Pending => break,
+            }
+        }
+        if has_grown {
+            burst.due = clock::earliest(clock::after(*this.quiet), burst.cutoff);
+        }
+        this.timer.poll_until(burst.due, cx)
+    }
+}

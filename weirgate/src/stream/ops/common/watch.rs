@@ -1,0 +1,78 @@
+//! Watching a deadline during a poll, in which no timer may get to fire.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_core::Stream;
+use tokio::time::Instant;
+
+use super::feed::{Feed, ITEMS_PER_STEP};
+use crate::budget;
+
+/// Reading the clock costs many times more than taking a ready item, so items are taken in runs,
+/// with a reading before each.
+///
+/// 1. A run is one item, unless the last two readings came close together.
+/// 2. Runs grow only when a whole one fitted between two such readings.
+#[derive(Debug)]
+pub(crate) struct Watch {
+    last_reading: Option<Instant>,
+    run: usize,
+    /// A whole run has been taken since the last reading.
+    is_run_over: bool,
+}
+
+impl Watch {
+    /// Far below the millisecond to which Tokio rounds its timers.
+    const CLOSE: Duration = Duration::from_micros(10);
+    const LONGEST_RUN: usize = 32;
+
+    pub(crate) fn new() -> Self {
+        Self {
+            last_reading: None,
+            run: 1,
+            is_run_over: false,
+        }
+    }
+
+    /// Call before each run.
+    #[inline]
+    pub(crate) fn has_passed(&mut self, deadline: Option<Instant>) -> bool {
+        match deadline {
+            Some(deadline) => deadline <= self.read_clock(),
+            None => {
+                self.run = ITEMS_PER_STEP;
+                false
+            }
+        }
+    }
+
+    fn read_clock(&mut self) -> Instant {
+        let now = Instant::now();
+        let last = self.last_reading.replace(now);
+        if last.is_none_or(|last| now - last >= Self::CLOSE) {
+            self.run = 1;
+        } else if self.is_run_over {
+            self.run = (self.run * 4).min(Self::LONGEST_RUN);
+        }
+        self.is_run_over = false;
+        now
+    }
+
+    /// As [`Feed::poll_run`], and pays for the run. The caller has `taken` its first items itself.
+    #[inline]
+    pub(crate) fn poll_run<S: Stream>(
+        &mut self,
+        input: Pin<&mut Feed<S>>,
+        taken: usize,
+        cx: &mut Context<'_>,
+        keep: impl FnMut(S::Item) -> bool,
+    ) -> Poll<bool> {
+        self.is_run_over = ready!(input.poll_run(self.run - taken, cx, keep));
+        if self.is_run_over {
+            ready!(budget::poll_step(cx));
+        }
+        Poll::Ready(self.is_run_over)
+    }
+}

@@ -1,0 +1,100 @@
+//! Flattening in which the current inner stream wins.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::{FusedStream, Stream};
+use pin_project_lite::pin_project;
+
+use super::common::feed::Feed;
+use super::common::quiet::Quiet;
+use super::common::turn::Turn;
+use crate::budget::poll_step;
+
+pin_project! {
+    /// The stream of [`exhaust_map`](crate::FlowExt::exhaust_map).
+    #[must_use = "streams do nothing unless polled"]
+    pub struct ExhaustMap<S, F, I, R> {
+        #[pin]
+        input: Feed<Quiet<S>>,
+        f: F,
+        #[pin]
+        inner: Feed<I>,
+        // The inner stream's item, while the input that came before it is being dropped.
+        held: Option<R>,
+        inner_turn: Turn,
+        input_turn: Turn,
+    }
+}
+
+impl<S, F, I, R> ExhaustMap<S, F, I, R> {
+    pub(crate) fn new(input: S, f: F) -> Self {
+        Self {
+            input: Feed::new(Quiet::new(input)),
+            f,
+            inner: Feed::ended(),
+            held: None,
+            inner_turn: Turn::default(),
+            input_turn: Turn::default(),
+        }
+    }
+}
+
+impl<S, F, I, R> Stream for ExhaustMap<S, F, I, R>
+where
+    S: Stream,
+    F: FnMut(S::Item) -> I,
+    I: Stream<Item = R>,
+{
+    type Item = R;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<R>> {
+        let mut this = self.project();
+        // The inner stream is asked first, so that input is dropped only if it really goes on.
+        while this.held.is_none() {
+            if this.inner.has_ended() {
+                let Some(item) = ready!(this.input.as_mut().poll_next(cx)) else {
+                    return Poll::Ready(None);
+                };
+                this.inner.set(Feed::new((this.f)(item)));
+            }
+            ready!(this.inner_turn.poll(cx, |cx| {
+                *this.held = ready!(this.inner.as_mut().poll_next(cx));
+                Poll::Ready(false)
+            }));
+            if !this.inner.has_ended() {
+                break;
+            }
+            ready!(poll_step(cx));
+        }
+        ready!(this.input_turn.poll_backlog(this.input, cx, drop));
+        match this.held.take() {
+            None => Poll::Pending,
+            item => Poll::Ready(item),
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (least, most) = self.inner.hint_plus(usize::from(self.held.is_some()));
+        (least, most.filter(|_| self.input.has_ended()))
+    }
+}
+
+impl<S, F, I, R> FusedStream for ExhaustMap<S, F, I, R>
+where
+    Self: Stream,
+{
+    fn is_terminated(&self) -> bool {
+        self.input.has_ended() && self.inner.has_ended()
+    }
+}
+
+impl<S, F, I, R> fmt::Debug for ExhaustMap<S, F, I, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ExhaustMap")
+            .field("has_inner", &!self.inner.has_ended())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,79 @@
+//! Items paired with the state that another stream gave last.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_core::{FusedStream, Stream};
+use pin_project_lite::pin_project;
+
+use super::common::feed::Feed;
+use super::common::quiet::Quiet;
+use super::common::turn::Turn;
+use crate::budget::poll_step;
+
+pin_project! {
+    /// The stream of [`with_latest_from`](crate::FlowExt::with_latest_from).
+    #[derive(Debug)]
+    #[must_use = "streams do nothing unless polled"]
+    pub struct WithLatestFrom<S, O, T, U> {
+        #[pin]
+        input: Feed<S>,
+        #[pin]
+        other: Feed<Quiet<O>>,
+        // `other` is read again before an item is paired. Another thread may have changed the state,
+        // and then sent the item.
+        held: Option<T>,
+        latest: Option<U>,
+        turn: Turn,
+    }
+}
+
+impl<S, O, T, U> WithLatestFrom<S, O, T, U> {
+    pub(crate) fn new(input: S, other: O) -> Self {
+        Self {
+            input: Feed::new(input),
+            other: Feed::new(Quiet::new(other)),
+            held: None,
+            latest: None,
+            turn: Turn::default(),
+        }
+    }
+}
+
+impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> Stream for WithLatestFrom<S, O, T, U> {
+    type Item = (T, U);
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut this = self.project();
+        loop {
+            let update = |value| *this.latest = Some(value);
+            ready!(this.turn.poll_backlog(this.other.as_mut(), cx, update));
+            if let Some(item) = this.held.take() {
+                if let Some(latest) = this.latest {
+                    return Poll::Ready(Some((item, latest.clone())));
+                }
+                ready!(poll_step(cx));
+            }
+            *this.held = ready!(this.input.as_mut().poll_next(cx));
+            if this.held.is_none() {
+                this.other.close();
+                *this.latest = None;
+                return Poll::Ready(None);
+            }
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (least, most) = self.input.hint_plus(usize::from(self.held.is_some()));
+        (if self.latest.is_some() { least } else { 0 }, most)
+    }
+}
+
+impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> FusedStream
+    for WithLatestFrom<S, O, T, U>
+{
+    fn is_terminated(&self) -> bool {
+        self.input.has_ended()
+    }
+}

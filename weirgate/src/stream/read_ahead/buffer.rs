@@ -1,0 +1,260 @@
+//! A task that reads a stream into a bounded buffer, which its consumer empties in batches.
+//!
+//! 1. Each of the `capacity` places is in the feeder's `room`, in `freed`, or taken by an item in
+//!    the queue or the consumer's batch.
+//! 2. A feeder waits only if `freed` was 0 under the lock, and whoever raises it from 0 wakes it.
+//! 3. Where the oldest item may be dropped there is no batch, so that the feeder can reach it.
+//! 4. How the stream ended is the task's outcome, which is read once the buffer is empty.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context as PollContext, Poll, Waker, ready};
+
+use futures_core::Stream;
+
+use super::overflow::Overflow;
+use crate::budget::{poll_step, refund_step};
+use crate::context::Context;
+use crate::error::TaskError;
+use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, register, wake};
+use crate::task::{Task, spawn};
+
+struct Buffer<T> {
+    state: Mutex<State<T>>,
+    /// Places given back since the feeder last looked.
+    freed: AtomicUsize,
+    dropped: AtomicU64,
+}
+
+struct State<T> {
+    queue: VecDeque<T>,
+    consumer: Option<Waker>,
+    feeder: Option<Waker>,
+    is_feeder_gone: bool,
+}
+
+/// The consumer's side. Dropping it cancels the task.
+pub(super) struct ReadAhead<T> {
+    /// `None` once its outcome has been read.
+    task: Option<Task<()>>,
+    buffer: Arc<Buffer<T>>,
+    batch: VecDeque<T>,
+    overflow: Overflow,
+    /// The input's size hint, less the items handed on.
+    hint: (usize, Option<usize>),
+}
+
+impl<T> ReadAhead<T> {
+    pub(super) fn start<S>(input: S, capacity: usize, overflow: Overflow) -> Self
+    where
+        S: Stream<Item = T> + Send + 'static,
+        T: Send + 'static,
+    {
+        let buffer = Arc::new(Buffer {
+            state: Mutex::new(State {
+                queue: VecDeque::new(),
+                consumer: None,
+                feeder: None,
+                is_feeder_gone: false,
+            }),
+            freed: AtomicUsize::new(0),
+            dropped: AtomicU64::new(0),
+        });
+        let hint = overflow.size_hint(input.size_hint());
+        let mut feeder = Feeder {
+            buffer: buffer.clone(),
+            overflow,
+            room: capacity,
+            owes_a_yield: false,
+        };
+        let feed = async move {
+            let mut input = pin!(input);
+            std::future::poll_fn(|cx| feeder.poll_feed(input.as_mut(), cx)).await;
+        };
+        Self {
+            task: Some(spawn(feed, Context::leased())),
+            buffer,
+            batch: VecDeque::new(),
+            overflow,
+            hint,
+        }
+    }
+
+    /// The next item, or at the end how the task ended. Pass that to [`raise`] if it is an error.
+    #[inline]
+    pub(super) fn poll_next(
+        &mut self,
+        cx: &mut PollContext<'_>,
+    ) -> Poll<Result<Option<T>, TaskError>> {
+        ready!(poll_step(cx));
+        let item = match self.batch.pop_front() {
+            Some(item) => {
+                if self.buffer.freed.fetch_add(1, Relaxed) == 0 {
+                    let feeder = self.buffer.state.lock().feeder.take();
+                    wake(feeder);
+                }
+                item
+            }
+            None => match self.poll_queue(cx) {
+                Poll::Ready(Some(item)) => item,
+                Poll::Ready(None) => return self.poll_end(cx).map_ok(|()| None),
+                Poll::Pending => {
+                    refund_step();
+                    return Poll::Pending;
+                }
+            },
+        };
+        let (least, most) = self.hint;
+        self.hint = (least.saturating_sub(1), most.map(|n| n.saturating_sub(1)));
+        Poll::Ready(Ok(Some(item)))
+    }
+
+    /// Takes the oldest item, and the rest as the next batch.
+    fn poll_queue(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<T>> {
+        let mut state = self.buffer.state.lock_busy();
+        let Some(item) = state.queue.pop_front() else {
+            if state.is_feeder_gone {
+                return Poll::Ready(None);
+            }
+            let _stale = register(&mut state.consumer, cx.waker());
+            drop(state);
+            return Poll::Pending;
+        };
+        if self.overflow != Overflow::DropOldest {
+            mem::swap(&mut state.queue, &mut self.batch);
+        }
+        self.buffer.freed.fetch_add(1, Relaxed);
+        let feeder = state.feeder.take();
+        drop(state);
+        wake(feeder);
+        Poll::Ready(Some(item))
+    }
+
+    fn poll_end(&mut self, cx: &mut PollContext<'_>) -> Poll<Result<(), TaskError>> {
+        let Some(task) = &mut self.task else {
+            return Poll::Ready(Ok(()));
+        };
+        let outcome = ready!(Pin::new(task).poll(cx));
+        (self.task, self.hint) = (None, (0, Some(0)));
+        Poll::Ready(outcome)
+    }
+
+    pub(super) fn size_hint(&self) -> (usize, Option<usize>) {
+        self.hint
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.task.is_none()
+    }
+
+    pub(super) fn dropped(&self) -> u64 {
+        self.buffer.dropped.load(Relaxed)
+    }
+}
+
+/// Fails the consumer of a stream that was cut short.
+#[cold]
+pub(super) fn raise(error: TaskError) -> ! {
+    match error {
+        TaskError::Panicked(panic) => panic.resume(),
+        _ => panic!("a stream that was read ahead was dropped because its runtime shut down"),
+    }
+}
+
+struct Feeder<T> {
+    buffer: Arc<Buffer<T>>,
+    overflow: Overflow,
+    room: usize,
+    /// The consumer has had no chance to run since an item last took a free place.
+    owes_a_yield: bool,
+}
+
+impl<T> Feeder<T> {
+    fn poll_feed(
+        &mut self,
+        mut input: Pin<&mut impl Stream<Item = T>>,
+        cx: &mut PollContext<'_>,
+    ) -> Poll<()> {
+        loop {
+            if !self.has_room() {
+                ready!(self.poll_full(cx));
+            }
+            let Some(item) = ready!(input.as_mut().poll_next(cx)) else {
+                return Poll::Ready(());
+            };
+            if self.store(item).is_some() {
+                self.buffer.dropped.fetch_add(1, Relaxed);
+            }
+            ready!(poll_step(cx));
+        }
+    }
+
+    #[inline]
+    fn has_room(&mut self) -> bool {
+        self.room > 0 || self.buffer.collect_freed(&mut self.room)
+    }
+
+    /// Ready when the input may be read although the buffer was full.
+    fn poll_full(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
+        if self.overflow == Overflow::Wait {
+            let mut state = self.buffer.state.lock_busy();
+            if !self.buffer.collect_freed(&mut self.room) {
+                let _stale = register(&mut state.feeder, cx.waker());
+                drop(state);
+                return Poll::Pending;
+            }
+        } else if mem::take(&mut self.owes_a_yield) {
+            // A consumer that only waits for this thread is not behind.
+            return pin!(tokio::task::yield_now()).poll(cx);
+        }
+        Poll::Ready(())
+    }
+
+    /// Gives back the item that there is no place for.
+    #[inline]
+    fn store(&mut self, item: T) -> Option<T> {
+        if self.overflow == Overflow::DropNewest && !self.has_room() {
+            return Some(item);
+        }
+        let mut state = self.buffer.state.lock_busy();
+        if self.room == 0 && !self.buffer.collect_freed(&mut self.room) {
+            let oldest = state.queue.pop_front();
+            state.queue.push_back(item);
+            return oldest;
+        }
+        state.queue.push_back(item);
+        let consumer = state.consumer.take();
+        drop(state);
+        self.room -= 1;
+        self.owes_a_yield = true;
+        wake(consumer);
+        None
+    }
+}
+
+impl<T> Buffer<T> {
+    /// Refills an empty `room`. False if it stays empty.
+    #[inline]
+    fn collect_freed(&self, room: &mut usize) -> bool {
+        if self.freed.load(Relaxed) > 0 {
+            *room = self.freed.swap(0, Relaxed);
+        }
+        *room > 0
+    }
+}
+
+impl<T> Drop for Feeder<T> {
+    fn drop(&mut self) {
+        let mut state = self.buffer.state.lock();
+        state.is_feeder_gone = true;
+        let consumer = state.consumer.take();
+        drop(state);
+        wake(consumer);
+        let dropped = self.buffer.dropped.load(Relaxed);
+        if dropped > 0 {
+            tracing::debug!(dropped, "prefetch dropped items that found its buffer full");
+        }
+    }
+}
