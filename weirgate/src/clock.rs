@@ -2,10 +2,11 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
+use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 /// Tokio's timer rounds deadlines up, which overflows close to the end of `Instant`'s range.
@@ -30,45 +31,64 @@ pub(crate) fn has_passed(deadline: Option<Instant>) -> bool {
 /// Runs `future` until `deadline`. A future that is ready wins.
 pub(crate) async fn until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
     let mut future = pin!(future);
-    let mut alarm = pin!(Alarm::default());
+    let mut timer = pin!(Timer::default());
     poll_fn(|cx| match future.as_mut().poll(cx) {
         Poll::Ready(output) => Poll::Ready(Some(output)),
         Poll::Pending if has_passed(deadline) => Poll::Ready(None),
-        Poll::Pending => alarm.as_mut().poll_at(deadline, cx).map(|()| None),
+        Poll::Pending => timer.as_mut().poll_until(deadline, cx).map(|()| None),
     })
     .await
 }
 
 pin_project! {
     /// A timer that touches the runtime only when it has to wait.
+    ///
+    /// It is set no later than the deadline, and may be set earlier. So a deadline that is put off
+    /// again and again costs a new `Sleep` only when the old one fires.
     #[derive(Debug, Default)]
-    pub(crate) struct Alarm {
+    pub(crate) struct Timer {
         #[pin]
         sleep: Option<Sleep>,
     }
 }
 
-impl Alarm {
+impl Timer {
     /// Ready once `deadline` has passed. The deadline may differ from poll to poll.
     #[inline]
-    pub(crate) fn poll_at(
+    pub(crate) fn poll_until(
         self: Pin<&mut Self>,
         deadline: Option<Instant>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        match deadline {
-            Some(deadline) => self.poll_due(deadline, cx),
-            None => Poll::Pending,
+        let Some(deadline) = deadline else {
+            self.clear();
+            return Poll::Pending;
+        };
+        self.poll_sleep(deadline, cx)
+    }
+
+    /// Cancels the wake-up, if one is set.
+    #[inline]
+    pub(crate) fn clear(self: Pin<&mut Self>) {
+        if self.sleep.is_some() {
+            self.project().sleep.set(None);
         }
     }
 
-    fn poll_due(self: Pin<&mut Self>, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        let mut sleep = self.project().sleep;
-        if sleep.as_ref().as_pin_ref().map(|sleep| sleep.deadline()) != Some(deadline) {
-            sleep.set(Some(sleep_until(deadline)));
+    fn poll_sleep(self: Pin<&mut Self>, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        let mut slot = self.project().sleep;
+        loop {
+            if let Some(sleep) = slot.as_mut().as_pin_mut()
+                && sleep.deadline() <= deadline
+            {
+                let is_early = sleep.deadline() < deadline;
+                // Work that always spends the task's whole budget must not hold off its own timer.
+                ready!(pin!(coop::unconstrained(sleep)).poll(cx));
+                if !is_early {
+                    return Poll::Ready(());
+                }
+            }
+            slot.set(Some(sleep_until(deadline)));
         }
-        let sleep = sleep.as_pin_mut().expect("set above");
-        // Work that always spends the task's whole budget must not keep its own timer from firing.
-        pin!(tokio::task::coop::unconstrained(sleep)).poll(cx)
     }
 }

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use super::claim::{Claim, Stage};
 use super::gate::Gate;
 use crate::budget::poll_step;
-use crate::clock::{Alarm, has_passed};
+use crate::clock::{Timer, has_passed};
 use crate::context::Bounds;
 use crate::error::Rejected;
 use crate::task::Parker;
@@ -20,7 +20,7 @@ pin_project! {
     pub(super) struct Wait {
         deadline: Option<Bounds>,
         #[pin]
-        alarm: Alarm,
+        timer: Timer,
     }
 }
 
@@ -63,7 +63,7 @@ impl Wait {
                 return Poll::Pending;
             }
             let deadline = this.deadline.as_ref().and_then(Bounds::deadline);
-            ready!(this.alarm.poll_at(deadline, cx));
+            ready!(this.timer.poll_until(deadline, cx));
             claim.check(ticket, None);
         }
         if self.deadline.is_some() {

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
 use super::RetryBudget;
-use crate::clock::{self, Alarm};
+use crate::clock::{self, Timer};
 use crate::context::{Owned, is_cancelled, owned};
 
 /// Awaits `call`, and calls it once more if it has not ended after `delay`. The first success wins.
@@ -53,7 +53,7 @@ where
         due: None,
         first: None,
         second: None,
-        alarm: Alarm::default(),
+        timer: Timer::default(),
     });
     Hedge { tries }
 }
@@ -79,7 +79,7 @@ pin_project! {
         #[pin]
         second: Option<Fut>,
         #[pin]
-        alarm: Alarm,
+        timer: Timer,
     }
 }
 
@@ -98,7 +98,7 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future for Tri
         {
             return Poll::Ready(result);
         }
-        if this.alarm.poll_at(*this.due, cx).is_ready() {
+        if this.timer.poll_until(*this.due, cx).is_ready() {
             *this.due = None;
             if !is_cancelled() && this.budget.try_spend() {
                 this.second.set(Some((this.call)()));

@@ -18,7 +18,7 @@ use super::handle::Shared;
 use super::judge::{Ends, Judge, Verdict};
 use super::spawn::Batches;
 use super::status::Status;
-use crate::clock::{self, Alarm};
+use crate::clock::{self, Timer};
 use crate::context::{Bounds, Signal};
 use crate::slots::Slots;
 use crate::sync::Mutex;
@@ -117,7 +117,7 @@ impl<'env, E, P> Driver<'env, E, P> {
     pub(super) fn poll(
         &mut self,
         body: &mut impl Body,
-        mut alarm: Pin<&mut Alarm>,
+        mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         self.slots.begin_turn();
@@ -129,7 +129,7 @@ impl<'env, E, P> Driver<'env, E, P> {
                 self.poll_slot(slot, body);
             } else if self.is_through(body) {
                 self.close();
-            } else if alarm.as_mut().poll_at(self.deadline, cx).is_pending() {
+            } else if timer.as_mut().poll_until(self.deadline, cx).is_pending() {
                 self.slots.park(cx);
                 return Poll::Pending;
             } else if is_running {

@@ -13,7 +13,7 @@ use pin_project_lite::pin_project;
 use super::driver::{Body, Driver, Options};
 use super::rule::{All, Each, First, Rule};
 use super::{AllFailed, FailFast, Gather, Outcome, Scope};
-use crate::clock::Alarm;
+use crate::clock::Timer;
 use crate::context::Owner;
 use crate::error::nonzero;
 
@@ -114,7 +114,7 @@ pin_project! {
         driver: Option<Driver<'env, E, P>>,
         output: Option<B>,
         #[pin]
-        alarm: Alarm,
+        timer: Timer,
         owner: Owner,
         // `run`, so that `Future` needs no bounds. The compiler cannot prove them when it asks
         // whether a generic `async fn` that was given this future is `Send`.
@@ -137,7 +137,7 @@ where
             driver: None,
             body: None,
             output: None,
-            alarm: Alarm::default(),
+            timer: Timer::default(),
             owner: Owner::default(),
             run: Self::run,
             rule: PhantomData,
@@ -209,7 +209,7 @@ where
             output: this.output,
             is_failure: R::is_failure,
         };
-        ready!(this.owner.enter(|| driver.poll(&mut body, this.alarm, cx)));
+        ready!(this.owner.enter(|| driver.poll(&mut body, this.timer, cx)));
         ready!(this.owner.poll_settled(cx));
 
         let mut verdict = driver.conclude();

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use crate::clock::{self, Alarm};
+use crate::clock::{self, Timer};
 use crate::context::{Lease, Owned, owned};
 use crate::error::DeadlineExceeded;
 
@@ -74,7 +74,7 @@ pin_project! {
         duration: Option<Duration>,
         deadline: Option<Instant>,
         #[pin]
-        alarm: Alarm,
+        timer: Timer,
         lease: Lease,
         has_yielded: bool,
     }
@@ -87,7 +87,7 @@ impl<F: Future> Timeout<F, F::Output> {
             future,
             duration,
             deadline,
-            alarm: Alarm::default(),
+            timer: Timer::default(),
             lease: Lease::default(),
             has_yielded: false,
         });
@@ -107,7 +107,7 @@ impl<F: Future> Future for Timed<F> {
         if let Poll::Ready(output) = this.lease.enter(*this.deadline, || this.future.poll(cx)) {
             return Poll::Ready(Ok(output));
         }
-        ready!(this.alarm.poll_at(*this.deadline, cx));
+        ready!(this.timer.poll_until(*this.deadline, cx));
         // A loop over expired timeouts has to yield, but work that spends every budget has to end.
         if !mem::replace(this.has_yielded, true) {
             ready!(coop::poll_proceed(cx)).made_progress();

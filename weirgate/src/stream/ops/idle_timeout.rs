@@ -10,9 +10,9 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::common::feed::Feed;
-use super::common::timer::Timer;
 use super::common::turn::poll_budget;
-use crate::{DeadlineExceeded, clock};
+use crate::clock::{self, Timer};
+use crate::error::DeadlineExceeded;
 
 pin_project! {
     /// The stream of [`idle_timeout`](crate::FlowExt::idle_timeout).
@@ -21,7 +21,8 @@ pin_project! {
     pub struct IdleTimeout<S> {
         #[pin]
         input: Feed<S>,
-        timer: Timer,
+        // Boxed, so that the operator is `Unpin` if its input is.
+        timer: Pin<Box<Timer>>,
         limit: Duration,
         // Set when the input first has no item ready.
         deadline: Option<Instant>,
@@ -32,7 +33,7 @@ impl<S> IdleTimeout<S> {
     pub(crate) fn new(input: S, limit: Duration) -> Self {
         Self {
             input: Feed::new(input),
-            timer: Timer::default(),
+            timer: Box::pin(Timer::default()),
             limit,
             deadline: None,
         }
@@ -51,7 +52,7 @@ impl<S: Stream> Stream for IdleTimeout<S> {
         if let Poll::Ready(item) = this.input.as_mut().poll_next(cx) {
             *this.deadline = None;
             if item.is_none() {
-                this.timer.clear();
+                this.timer.as_mut().clear();
             }
             return Poll::Ready(item.map(Ok));
         }
@@ -59,8 +60,8 @@ impl<S: Stream> Stream for IdleTimeout<S> {
         if !had_budget {
             ready!(poll_budget(cx));
         }
-        ready!(this.timer.poll_until(*this.deadline, cx));
-        this.timer.clear();
+        ready!(this.timer.as_mut().poll_until(*this.deadline, cx));
+        this.timer.as_mut().clear();
         this.input.close();
         Poll::Ready(Some(Err(DeadlineExceeded)))
     }

@@ -9,9 +9,8 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
 use super::common::feed::Feed;
-use super::common::timer::Timer;
 use super::common::watch::Watch;
-use crate::clock;
+use crate::clock::{self, Timer};
 
 /// Which items of a window are given.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -30,7 +29,8 @@ pin_project! {
     pub struct Throttle<S, T> {
         #[pin]
         input: Feed<S>,
-        timer: Timer,
+        // Boxed, so that the operator is `Unpin` if its input is.
+        timer: Pin<Box<Timer>>,
         watch: Watch,
         edge: Edge,
         period: Duration,
@@ -45,7 +45,7 @@ impl<S, T> Throttle<S, T> {
     pub(crate) fn new(input: S, edge: Edge, period: Duration) -> Self {
         Self {
             input: Feed::new(input),
-            timer: Timer::default(),
+            timer: Box::pin(Timer::default()),
             watch: Watch::new(),
             edge,
             period,
@@ -75,7 +75,7 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
         while this.held.is_none() {
             let polled = this.input.as_mut().poll_next(cx);
             let Poll::Ready(Some(item)) = polled else {
-                this.timer.clear();
+                this.timer.as_mut().clear();
                 return polled;
             };
             if !*this.is_open || this.watch.has_passed(*this.closes) {
@@ -96,7 +96,7 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
                 true
             };
             if this.watch.poll_run(this.input.as_mut(), 0, cx, hold) != Poll::Ready(true) {
-                ready!(this.timer.poll_until(*this.closes, cx));
+                ready!(this.timer.as_mut().poll_until(*this.closes, cx));
                 break;
             }
         }

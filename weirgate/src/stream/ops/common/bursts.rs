@@ -9,16 +9,16 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
 use super::feed::Feed;
-use super::timer::Timer;
 use super::watch::Watch;
-use crate::clock;
+use crate::clock::{self, Timer};
 
 pin_project! {
     #[derive(Debug)]
     pub(crate) struct Bursts<S> {
         #[pin]
         input: Feed<S>,
-        timer: Timer,
+        // Boxed, so that the operator is `Unpin` if its input is.
+        timer: Pin<Box<Timer>>,
         watch: Watch,
         quiet: Duration,
         max_wait: Duration,
@@ -38,7 +38,7 @@ impl<S> Bursts<S> {
     pub(crate) fn new(input: S, quiet: Duration) -> Self {
         Self {
             input: Feed::new(input),
-            timer: Timer::default(),
+            timer: Box::pin(Timer::default()),
             watch: Watch::new(),
             quiet,
             max_wait: Duration::MAX,
@@ -72,7 +72,7 @@ impl<S: Stream> Bursts<S> {
         let this = self.project();
         *this.open = None;
         if this.input.has_ended() {
-            this.timer.clear();
+            this.timer.as_mut().clear();
         }
         Poll::Ready(())
     }
@@ -89,7 +89,7 @@ impl<S: Stream> Bursts<S> {
             Some(burst) => burst,
             None => {
                 let Poll::Ready(first) = this.input.as_mut().poll_next(cx) else {
-                    this.timer.clear();
+                    this.timer.as_mut().clear();
                     return Poll::Pending;
                 };
                 if !first.is_some_and(&mut keep) || this.quiet.is_zero() {
@@ -121,6 +121,6 @@ impl<S: Stream> Bursts<S> {
         if has_grown {
             burst.due = clock::earliest(clock::after(*this.quiet), burst.cutoff);
         }
-        this.timer.poll_until(burst.due, cx)
+        this.timer.as_mut().poll_until(burst.due, cx)
     }
 }

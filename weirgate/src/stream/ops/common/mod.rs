@@ -4,7 +4,6 @@ pub(crate) mod bursts;
 pub(crate) mod feed;
 pub(crate) mod newest;
 pub(crate) mod quiet;
-pub(crate) mod timer;
 pub(crate) mod turn;
 pub(crate) mod watch;
 pub(crate) mod window;
