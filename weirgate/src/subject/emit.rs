@@ -1,12 +1,12 @@
 //! A producer's wait for room.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use super::Closed;
 use super::hub::Hub;
-use crate::budget::{poll_step, refund_step};
+use crate::budget::{self, STEPS_PER_UNIT};
 use crate::limit::Ticket;
 
 /// The future of [`Subject::emit`](crate::Subject::emit).
@@ -45,7 +45,6 @@ impl<T, E> Future for Emit<'_, T, E> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(poll_step(cx));
         let hub = self.hub;
         let mut state = hub.state.lock_busy();
         match self.ticket {
@@ -55,19 +54,26 @@ impl<T, E> Future for Emit<'_, T, E> {
                 self.ticket = Some(state.queue.push(|| waker));
                 state.serve_producers();
                 hub.unlock(state);
-                refund_step();
                 return Poll::Pending;
             }
             Some(ticket) => {
                 if let Some(waker) = state.queue.get_mut(ticket) {
                     let _stale = mem::replace(waker, cx.waker().clone());
                     drop(state);
-                    refund_step();
                     return Poll::Pending;
                 }
-                state.promised -= 1;
-                self.ticket = None;
             }
+        }
+        // Waiting is free, so that many emits that wait cannot starve one that is ready. An `Emit`
+        // lives for one value, so the number of that value stands in for a count of steps.
+        let pays =
+            state.terminal.is_some() || state.log.tail().is_multiple_of(STEPS_PER_UNIT.into());
+        if pays && !budget::try_step() {
+            drop(state);
+            return budget::yield_now(cx);
+        }
+        if self.ticket.take().is_some() {
+            state.promised -= 1;
         }
         let value = self.value.take().expect("`Emit` polled after it ended");
         if state.terminal.is_some() {

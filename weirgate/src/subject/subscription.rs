@@ -13,7 +13,7 @@ use super::RecvError;
 use super::cursor::Cursor;
 use super::hub::{Hub, State, Terminal};
 use super::log::Spent;
-use crate::budget::poll_step;
+use crate::budget::Steps;
 use crate::sync::Ordering;
 
 /// The most values that a reader copies at once, and the most bytes.
@@ -43,6 +43,7 @@ pub struct Subscription<T, E = Infallible> {
     next: u64,
     /// The hub's `alarms` when the reader last went to sleep, and its key among the sleepers.
     sleep: Option<(u64, usize)>,
+    steps: Steps,
 }
 
 impl<T: Clone, E> Subscription<T, E> {
@@ -62,6 +63,7 @@ impl<T: Clone, E> Subscription<T, E> {
             batch,
             next,
             sleep: None,
+            steps: Steps::default(),
         };
         drop(state);
         hub.changed.notify_waiters();
@@ -181,11 +183,11 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
             if self.has_lagged() {
-                ready!(poll_step(cx));
+                ready!(self.steps.poll_step(cx));
                 return Poll::Ready(Some(Err(RecvError::Lagged(self.catch_up()))));
             }
             if !self.batch.is_empty() {
-                ready!(poll_step(cx));
+                ready!(self.steps.poll_step(cx));
                 return Poll::Ready(self.hand_out().map(Ok));
             }
             if let Some(terminal) = ready!(self.poll_batch(cx)) {

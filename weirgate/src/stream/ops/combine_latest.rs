@@ -9,8 +9,7 @@ use tokio::task::coop;
 
 use super::common::feed::Feed;
 use super::common::quiet::Quiet;
-use super::common::turn::poll_budget;
-use crate::budget::poll_step;
+use crate::budget::{self, Steps};
 
 pin_project! {
     /// The stream of [`combine_latest`](crate::FlowExt::combine_latest).
@@ -23,6 +22,7 @@ pin_project! {
         right: Feed<Quiet<R>>,
         latest: (Option<T>, Option<U>),
         is_left_next: bool,
+        steps: Steps,
     }
 }
 
@@ -33,6 +33,7 @@ impl<L, R, T, U> CombineLatest<L, R, T, U> {
             right: Feed::new(Quiet::new(right)),
             latest: (None, None),
             is_left_next: true,
+            steps: Steps::default(),
         }
     }
 
@@ -74,7 +75,7 @@ where
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<(T, U)>> {
         loop {
             // An input that needs no budget would otherwise take every turn from one that does.
-            ready!(poll_budget(cx));
+            ready!(budget::poll_remaining(cx));
             let mut this = self.as_mut().project();
             let mut has_news = false;
             for is_left in [*this.is_left_next, !*this.is_left_next] {
@@ -103,7 +104,7 @@ where
                 *self.project().is_left_next ^= !coop::has_budget_remaining();
                 return Poll::Pending;
             }
-            ready!(poll_step(cx));
+            ready!(self.as_mut().project().steps.poll_step(cx));
         }
     }
 

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use super::common::feed::Feed;
 use super::common::quiet::Quiet;
 use super::common::turn::Turn;
-use crate::budget::poll_step;
+use crate::budget::Steps;
 
 pin_project! {
     /// The stream of [`exhaust_map`](crate::FlowExt::exhaust_map).
@@ -25,6 +25,7 @@ pin_project! {
         held: Option<R>,
         inner_turn: Turn,
         input_turn: Turn,
+        steps: Steps,
     }
 }
 
@@ -37,6 +38,7 @@ impl<S, F, I, R> ExhaustMap<S, F, I, R> {
             held: None,
             inner_turn: Turn::default(),
             input_turn: Turn::default(),
+            steps: Steps::default(),
         }
     }
 }
@@ -67,7 +69,7 @@ where
             if !this.inner.has_ended() {
                 break;
             }
-            ready!(poll_step(cx));
+            ready!(this.steps.poll_step(cx));
         }
         ready!(this.input_turn.poll_backlog(this.input, cx, drop));
         match this.held.take() {

@@ -10,7 +10,7 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use super::common::feed::Feed;
-use super::common::turn::poll_budget;
+use crate::budget;
 use crate::clock::{self, Timer};
 use crate::error::DeadlineExceeded;
 
@@ -58,7 +58,7 @@ impl<S: Stream> Stream for IdleTimeout<S> {
         }
         *this.deadline = this.deadline.or_else(|| clock::after(*this.limit));
         if !had_budget {
-            ready!(poll_budget(cx));
+            ready!(budget::poll_remaining(cx));
         }
         ready!(this.timer.as_mut().poll_until(*this.deadline, cx));
         this.timer.as_mut().clear();

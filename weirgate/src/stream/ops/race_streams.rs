@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use tokio::task::coop;
 
-use super::common::turn::poll_budget;
+use crate::budget;
 
 /// Mirrors the first of `streams` to give an item, and drops the others at that moment.
 ///
@@ -47,7 +47,7 @@ pub struct RaceStreams<S> {
 impl<S: Stream> RaceStreams<S> {
     fn poll_race(&mut self, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         // With no budget, a ready runner could lose to a later one that needs none.
-        ready!(poll_budget(cx));
+        ready!(budget::poll_remaining(cx));
         let mut index = 0;
         while let Some(runner) = self.runners.get_mut(index) {
             match runner.as_mut().poll_next(cx) {

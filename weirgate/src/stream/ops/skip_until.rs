@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::common::feed::Feed;
 use super::common::turn::Turn;
-use crate::budget::poll_step;
+use crate::budget::Steps;
 
 pin_project! {
     /// The stream of [`skip_until`](crate::FlowExt::skip_until).
@@ -24,6 +24,7 @@ pin_project! {
         // have opened the gate, and then sent it.
         held: Option<T>,
         turn: Turn,
+        steps: Steps,
     }
 }
 
@@ -34,6 +35,7 @@ impl<S, Fut, T> SkipUntil<S, Fut, T> {
             gate: Some(gate),
             held: None,
             turn: Turn::default(),
+            steps: Steps::default(),
         }
     }
 }
@@ -59,7 +61,7 @@ impl<S: Stream<Item = T>, Fut: Future, T> Stream for SkipUntil<S, Fut, T> {
                 }
             }
             if this.held.take().is_some() {
-                ready!(poll_step(cx));
+                ready!(this.steps.poll_step(cx));
             }
             *this.held = ready!(this.input.as_mut().poll_next(cx));
             if this.held.is_none() {

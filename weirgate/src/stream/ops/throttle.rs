@@ -85,6 +85,7 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
                 }
             }
             if *this.edge == Edge::Leading {
+                ready!(this.input.as_mut().poll_count_item(cx));
                 ready!(this.watch.poll_run(this.input.as_mut(), 1, cx, |_| true));
             } else {
                 *this.held = Some(item);

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use super::common::feed::Feed;
 use super::common::quiet::Quiet;
 use super::common::turn::Turn;
-use crate::budget::poll_step;
+use crate::budget::Steps;
 
 pin_project! {
     /// The stream of [`with_latest_from`](crate::FlowExt::with_latest_from).
@@ -25,6 +25,7 @@ pin_project! {
         held: Option<T>,
         latest: Option<U>,
         turn: Turn,
+        steps: Steps,
     }
 }
 
@@ -36,6 +37,7 @@ impl<S, O, T, U> WithLatestFrom<S, O, T, U> {
             held: None,
             latest: None,
             turn: Turn::default(),
+            steps: Steps::default(),
         }
     }
 }
@@ -53,7 +55,7 @@ impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> Stream for WithLates
                 if let Some(latest) = this.latest {
                     return Poll::Ready(Some((item, latest.clone())));
                 }
-                ready!(poll_step(cx));
+                ready!(this.steps.poll_step(cx));
             }
             *this.held = ready!(this.input.as_mut().poll_next(cx));
             if this.held.is_none() {

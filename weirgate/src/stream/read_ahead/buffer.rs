@@ -15,7 +15,7 @@ use std::task::{Context as PollContext, Poll, Waker, ready};
 use futures_core::Stream;
 
 use super::overflow::Overflow;
-use crate::budget::{poll_step, refund_step};
+use crate::budget::{self, Steps};
 use crate::context::Context;
 use crate::error::TaskError;
 use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, register, wake};
@@ -44,6 +44,7 @@ pub(super) struct ReadAhead<T> {
     overflow: Overflow,
     /// The input's size hint, less the items handed on.
     hint: (usize, Option<usize>),
+    steps: Steps,
 }
 
 impl<T> ReadAhead<T> {
@@ -68,6 +69,7 @@ impl<T> ReadAhead<T> {
             overflow,
             room: capacity,
             owes_a_yield: false,
+            steps: Steps::default(),
         };
         let feed = async move {
             let mut input = pin!(input);
@@ -79,6 +81,7 @@ impl<T> ReadAhead<T> {
             batch: VecDeque::new(),
             overflow,
             hint,
+            steps: Steps::default(),
         }
     }
 
@@ -88,40 +91,41 @@ impl<T> ReadAhead<T> {
         &mut self,
         cx: &mut PollContext<'_>,
     ) -> Poll<Result<Option<T>, TaskError>> {
-        ready!(poll_step(cx));
-        let item = match self.batch.pop_front() {
-            Some(item) => {
-                if self.buffer.freed.fetch_add(1, Relaxed) == 0 {
-                    let feeder = self.buffer.state.lock().feeder.take();
-                    wake(feeder);
-                }
-                item
+        let item = if self.batch.is_empty() {
+            ready!(self.poll_queue(cx))
+        } else {
+            ready!(self.steps.poll_step(cx));
+            if self.buffer.freed.fetch_add(1, Relaxed) == 0 {
+                let feeder = self.buffer.state.lock().feeder.take();
+                wake(feeder);
             }
-            None => match self.poll_queue(cx) {
-                Poll::Ready(Some(item)) => item,
-                Poll::Ready(None) => return self.poll_end(cx).map_ok(|()| None),
-                Poll::Pending => {
-                    refund_step();
-                    return Poll::Pending;
-                }
-            },
+            self.batch.pop_front()
         };
+        if item.is_none() {
+            return self.poll_end(cx).map_ok(|()| None);
+        }
         let (least, most) = self.hint;
         self.hint = (least.saturating_sub(1), most.map(|n| n.saturating_sub(1)));
-        Poll::Ready(Ok(Some(item)))
+        Poll::Ready(Ok(item))
     }
 
     /// Takes the oldest item, and the rest as the next batch.
     fn poll_queue(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<T>> {
         let mut state = self.buffer.state.lock_busy();
-        let Some(item) = state.queue.pop_front() else {
+        if state.queue.is_empty() {
             if state.is_feeder_gone {
                 return Poll::Ready(None);
             }
             let _stale = register(&mut state.consumer, cx.waker());
             drop(state);
             return Poll::Pending;
-        };
+        }
+        // Only now, so that many idle streams cannot use up the budget of one that is ready.
+        if !self.steps.try_step() {
+            drop(state);
+            return budget::yield_now(cx);
+        }
+        let item = state.queue.pop_front();
         if self.overflow != Overflow::DropOldest {
             mem::swap(&mut state.queue, &mut self.batch);
         }
@@ -129,7 +133,7 @@ impl<T> ReadAhead<T> {
         let feeder = state.feeder.take();
         drop(state);
         wake(feeder);
-        Poll::Ready(Some(item))
+        Poll::Ready(item)
     }
 
     fn poll_end(&mut self, cx: &mut PollContext<'_>) -> Poll<Result<(), TaskError>> {
@@ -169,6 +173,7 @@ struct Feeder<T> {
     room: usize,
     /// The consumer has had no chance to run since an item last took a free place.
     owes_a_yield: bool,
+    steps: Steps,
 }
 
 impl<T> Feeder<T> {
@@ -187,7 +192,7 @@ impl<T> Feeder<T> {
             if self.store(item).is_some() {
                 self.buffer.dropped.fetch_add(1, Relaxed);
             }
-            ready!(poll_step(cx));
+            ready!(self.steps.poll_step(cx));
         }
     }
 
@@ -207,7 +212,7 @@ impl<T> Feeder<T> {
             }
         } else if mem::take(&mut self.owes_a_yield) {
             // A consumer that only waits for this thread is not behind.
-            return pin!(tokio::task::yield_now()).poll(cx);
+            return budget::yield_now(cx);
         }
         Poll::Ready(())
     }

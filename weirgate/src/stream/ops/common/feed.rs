@@ -9,8 +9,8 @@ use pin_project_lite::pin_project;
 use crate::budget;
 use crate::stream::hint::hint_plus;
 
-/// Gathering an item costs less than counting a step of the budget, so this many share one.
-pub(crate) const ITEMS_PER_STEP: usize = 16;
+/// Taking a ready item costs about a nanosecond, so this many share one unit of Tokio's budget.
+const ITEMS_PER_UNIT: u8 = 64;
 
 pin_project! {
     /// A stream that is dropped as soon as it ends, and so is never polled past its end.
@@ -18,17 +18,22 @@ pin_project! {
     pub(crate) struct Feed<S> {
         #[pin]
         stream: Option<S>,
+        // Items taken with no output since the last unit of budget was spent.
+        unpaid: u8,
     }
 }
 
 impl<S> Feed<S> {
     pub fn new(stream: S) -> Self {
         let stream = Some(stream);
-        Self { stream }
+        Self { stream, unpaid: 0 }
     }
 
     pub fn ended() -> Self {
-        Self { stream: None }
+        Self {
+            stream: None,
+            unpaid: 0,
+        }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -38,6 +43,18 @@ impl<S> Feed<S> {
     /// Drops the stream.
     pub fn close(self: Pin<&mut Self>) {
         self.project().stream.set(None);
+    }
+
+    /// Counts an item that gave no output, so that an endless run of them yields.
+    #[inline]
+    pub fn poll_count_item(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let unpaid = self.project().unpaid;
+        *unpaid += 1;
+        if *unpaid < ITEMS_PER_UNIT {
+            return Poll::Ready(());
+        }
+        *unpaid = 0;
+        budget::poll_step(cx)
     }
 }
 
@@ -55,7 +72,7 @@ impl<S: Stream> Feed<S> {
     }
 
     /// Hands up to `count` items to `keep`, which says whether it wants more. False if it does not,
-    /// or if the stream ends. The caller pays for the run with a step of the budget.
+    /// or if the stream ends.
     #[inline]
     pub fn poll_run(
         mut self: Pin<&mut Self>,
@@ -63,17 +80,11 @@ impl<S: Stream> Feed<S> {
         cx: &mut Context<'_>,
         mut keep: impl FnMut(S::Item) -> bool,
     ) -> Poll<bool> {
-        let Some(mut stream) = self.as_mut().project().stream.as_pin_mut() else {
-            return Poll::Ready(false);
-        };
         for _ in 0..count {
-            let Some(item) = ready!(stream.as_mut().poll_next(cx)) else {
-                self.close();
-                return Poll::Ready(false);
-            };
-            if !keep(item) {
+            if !ready!(self.as_mut().poll_next(cx)).is_some_and(&mut keep) {
                 return Poll::Ready(false);
             }
+            ready!(self.as_mut().poll_count_item(cx));
         }
         Poll::Ready(true)
     }
@@ -85,16 +96,11 @@ impl<S: Stream> Feed<S> {
         cx: &mut Context<'_>,
         mut take: impl FnMut(S::Item) -> Option<R>,
     ) -> Poll<Option<R>> {
-        let mut unpaid = 0;
         while let Some(item) = ready!(self.as_mut().poll_next(cx)) {
             if let Some(output) = take(item) {
                 return Poll::Ready(Some(output));
             }
-            unpaid += 1;
-            if unpaid == ITEMS_PER_STEP {
-                ready!(budget::poll_step(cx));
-                unpaid = 0;
-            }
+            ready!(self.as_mut().poll_count_item(cx));
         }
         Poll::Ready(None)
     }

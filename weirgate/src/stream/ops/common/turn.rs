@@ -7,16 +7,7 @@ use futures_core::Stream;
 use tokio::task::coop;
 
 use super::feed::Feed;
-use crate::budget::poll_step;
-
-/// Yields if the task has no budget left, as a channel would then hide its items. Spends none.
-#[inline]
-pub(crate) fn poll_budget(cx: &mut Context<'_>) -> Poll<()> {
-    if coop::has_budget_remaining() {
-        return Poll::Ready(());
-    }
-    coop::poll_proceed(cx).map(drop)
-}
+use crate::budget::Steps;
 
 /// The turn of the input that is read first. It lasts until that input has nothing ready.
 ///
@@ -27,6 +18,7 @@ pub(crate) struct Turn {
     items: u16,
     /// Polls since the last item that ran out of budget.
     stalls: u16,
+    steps: Steps,
 }
 
 impl Turn {
@@ -44,7 +36,7 @@ impl Turn {
         if self.items == Self::MOST_ITEMS || self.stalls == Self::MOST_STALLS {
             // The input has more, and holds no waker.
             cx.waker().wake_by_ref();
-            *self = Self::default();
+            (self.items, self.stalls) = (0, 0);
             return Poll::Ready(());
         }
         while self.items < Self::MOST_ITEMS {
@@ -55,11 +47,11 @@ impl Turn {
                     break;
                 }
                 Poll::Ready(false) | Poll::Pending => {
-                    *self = Self::default();
+                    (self.items, self.stalls) = (0, 0);
                     return Poll::Ready(());
                 }
             }
-            ready!(poll_step(cx));
+            ready!(self.steps.poll_step(cx));
         }
         cx.waker().wake_by_ref();
         Poll::Pending

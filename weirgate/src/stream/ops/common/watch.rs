@@ -7,14 +7,14 @@ use std::time::Duration;
 use futures_core::Stream;
 use tokio::time::Instant;
 
-use super::feed::{Feed, ITEMS_PER_STEP};
-use crate::budget;
+use super::feed::Feed;
 
 /// Reading the clock costs many times more than taking a ready item, so items are taken in runs,
 /// with a reading before each.
 ///
 /// 1. A run is one item, unless the last two readings came close together.
 /// 2. Runs grow only when a whole one fitted between two such readings.
+/// 3. The length of a run has no say in when the task yields: the input counts single items.
 #[derive(Debug)]
 pub(crate) struct Watch {
     last_reading: Option<Instant>,
@@ -42,7 +42,7 @@ impl Watch {
         match deadline {
             Some(deadline) => deadline <= self.read_clock(),
             None => {
-                self.run = ITEMS_PER_STEP;
+                self.run = Self::LONGEST_RUN;
                 false
             }
         }
@@ -60,7 +60,7 @@ impl Watch {
         now
     }
 
-    /// As [`Feed::poll_run`], and pays for the run. The caller has `taken` its first items itself.
+    /// As [`Feed::poll_run`]. The caller has `taken` its first items itself.
     #[inline]
     pub(crate) fn poll_run<S: Stream>(
         &mut self,
@@ -70,9 +70,6 @@ impl Watch {
         keep: impl FnMut(S::Item) -> bool,
     ) -> Poll<bool> {
         self.is_run_over = ready!(input.poll_run(self.run - taken, cx, keep));
-        if self.is_run_over {
-            ready!(budget::poll_step(cx));
-        }
         Poll::Ready(self.is_run_over)
     }
 }

@@ -6,9 +6,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::feed::{Feed, ITEMS_PER_STEP};
-use crate::budget;
+use super::feed::Feed;
 use crate::error::nonzero;
+
+/// With more room than this, a window is filled in a loop that does not check its length.
+const SMALL_WINDOW: usize = 16;
 
 /// Cuts items into windows of `size` that start `step` apart.
 ///
@@ -61,7 +63,7 @@ impl<T: Clone> Window<T> {
         mut input: Pin<&mut Feed<impl Stream<Item = T>>>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Vec<T>>> {
-        if self.gap > 0 || self.room() > ITEMS_PER_STEP {
+        if self.gap > 0 || self.room() > SMALL_WINDOW {
             ready!(self.poll_nearly_full(input.as_mut(), cx));
         }
         let (items, size) = (&mut self.items, self.size);
@@ -86,20 +88,11 @@ impl<T: Clone> Window<T> {
                 (self.gap == 0).then_some(())
             }));
         }
-        while self.room() > 1 {
-            let count = ITEMS_PER_STEP.min(self.room() - 1);
-            let keep = |item| {
-                self.items.push(item);
-                true
-            };
-            if !ready!(input.as_mut().poll_run(count, cx, keep)) {
-                break;
-            }
-            if count == ITEMS_PER_STEP {
-                ready!(budget::poll_step(cx));
-            }
-        }
-        Poll::Ready(())
+        let filled = input.poll_run(self.room() - 1, cx, |item| {
+            self.items.push(item);
+            true
+        });
+        filled.map(drop)
     }
 
     fn room(&self) -> usize {
