@@ -46,7 +46,7 @@ impl<T, E> Future for Emit<'_, T, E> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let hub = self.hub;
-        let mut state = hub.state.lock_busy();
+        let mut state = hub.state.lock();
         match self.ticket {
             None if state.terminal.is_some() || state.admits_newcomer() => {}
             None => {

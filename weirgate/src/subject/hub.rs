@@ -123,7 +123,7 @@ impl<T, E> Hub<T, E> {
             wake(Some(waker));
         }
         // The list goes back, so that a warm subject allocates nothing.
-        let _smaller = mem::replace(&mut self.state.lock_busy().to_wake, wakers);
+        let _smaller = mem::replace(&mut self.state.lock().to_wake, wakers);
     }
 
     /// True for the first terminal, which is final.

@@ -115,7 +115,7 @@ impl<T, E> Subject<T, E> {
     /// [`TryEmitError`] gives the value back, and says why.
     #[inline]
     pub fn try_emit(&self, value: T) -> Result<(), TryEmitError<T>> {
-        let mut state = self.0.state.lock_busy();
+        let mut state = self.0.state.lock();
         if state.terminal.is_some() {
             return Err(TryEmitError::Closed(value));
         }

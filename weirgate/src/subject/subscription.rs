@@ -75,7 +75,7 @@ impl<T: Clone, E> Subscription<T, E> {
     /// The next value is set aside, or a reader that is always behind would get nothing but `Lagged`.
     #[inline(never)]
     fn catch_up(&mut self) -> u64 {
-        let mut state = self.hub.state.lock_busy();
+        let mut state = self.hub.state.lock();
         let (floor, position) = (self.hub.floor.load(Ordering::Relaxed), self.position());
         let (missed, lost_copies) = (floor - position, self.next.min(floor) - position);
         if self.next <= floor {
@@ -99,7 +99,7 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
         if self.has_left {
             return Poll::Ready(Some(Ok(())));
         }
-        let mut state = self.hub.state.lock_busy();
+        let mut state = self.hub.state.lock();
         if self.next < self.hub.floor.load(Ordering::Relaxed) {
             return Poll::Ready(None);
         }
@@ -146,7 +146,7 @@ impl<T, E> Subscription<T, E> {
 
     #[cold]
     fn unblock_producers(&self) {
-        let mut state = self.hub.state.lock_busy();
+        let mut state = self.hub.state.lock();
         state.unblock(&self.cursor);
         self.hub.unlock(state);
     }

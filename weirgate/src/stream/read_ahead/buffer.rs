@@ -111,7 +111,7 @@ impl<T> ReadAhead<T> {
 
     /// Takes the oldest item, and the rest as the next batch.
     fn poll_queue(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<T>> {
-        let mut state = self.buffer.state.lock_busy();
+        let mut state = self.buffer.state.lock();
         if state.queue.is_empty() {
             if state.is_feeder_gone {
                 return Poll::Ready(None);
@@ -204,7 +204,7 @@ impl<T> Feeder<T> {
     /// Ready when the input may be read although the buffer was full.
     fn poll_full(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
         if self.overflow == Overflow::Wait {
-            let mut state = self.buffer.state.lock_busy();
+            let mut state = self.buffer.state.lock();
             if !self.buffer.collect_freed(&mut self.room) {
                 let _stale = register(&mut state.feeder, cx.waker());
                 drop(state);
@@ -223,7 +223,7 @@ impl<T> Feeder<T> {
         if self.overflow == Overflow::DropNewest && !self.has_room() {
             return Some(item);
         }
-        let mut state = self.buffer.state.lock_busy();
+        let mut state = self.buffer.state.lock();
         if self.room == 0 && !self.buffer.collect_freed(&mut self.room) {
             let oldest = state.queue.pop_front();
             state.queue.push_back(item);
