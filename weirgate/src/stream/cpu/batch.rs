@@ -13,13 +13,13 @@ pub(super) const TARGET: Duration = Duration::from_micros(100);
 const OVERDUE: Duration = TARGET.saturating_mul(3);
 /// How much longer a batch may be than the one that was measured.
 const GROWTH: usize = 8;
-const MOST_ITEMS: usize = 1024;
-const MOST_BYTES: usize = 128 * 1024;
-/// The most items between two looks at the clock, which costs as much as a small item.
-const MOST_UNTIMED: usize = 8;
+const MAX_ITEMS: usize = 1024;
+const MAX_BYTES: usize = 128 * 1024;
+/// The most items between two readings of the clock, which costs as much as a small item.
+const MAX_UNTIMED: usize = 8;
 
 pub(super) struct Batch<T> {
-    /// The first item's place in the input.
+    /// The first item's index in the input.
     pub(super) first: u64,
     pub(super) items: VecDeque<T>,
     pub(super) context: Arc<Context>,
@@ -39,8 +39,8 @@ impl Sample {
         let widest = size_of::<T>().max(size_of::<R>()).max(1);
         (fits as usize)
             .min(size.max(GROWTH * self.items))
-            .min(MOST_BYTES / widest)
-            .clamp(1, MOST_ITEMS)
+            .min(MAX_BYTES / widest)
+            .clamp(1, MAX_ITEMS)
     }
 }
 
@@ -56,13 +56,13 @@ impl<T> Batch<T> {
         front
     }
 
-    /// Maps items until none is left, the batch is overdue, or `stop` is raised.
+    /// Maps items until none is left, the batch is overdue, or `stop` is set.
     pub(super) fn map<F, R>(&mut self, f: &F, stop: &AtomicBool) -> (Vec<R>, Sample)
     where
         F: FnOnce(T) -> R + Clone,
     {
         let mut results = Vec::with_capacity(self.items.len());
-        let stride = (self.items.len() / MOST_UNTIMED).clamp(1, MOST_UNTIMED);
+        let stride = (self.items.len() / MAX_UNTIMED).clamp(1, MAX_UNTIMED);
         let mut context = Context::clone(&self.context).with_current_signal();
         let sample = context.enter(|| {
             let started = Instant::now();

@@ -10,14 +10,14 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::batch::TARGET;
-use super::board::{Board, Outcome};
+use super::queue::{BatchQueue, Outcome};
 use crate::error::{Rejected, nonzero};
 use crate::pool::Pool;
 use crate::stream::hint::{Hint, hint_plus};
 
 /// The default window, in batches for each thread.
 const BATCHES_AHEAD: usize = 8;
-/// Items pulled between two looks at the clock.
+/// Items pulled between two readings of the clock.
 const PULLED_UNTIMED: usize = 64;
 
 pin_project! {
@@ -29,16 +29,16 @@ pin_project! {
         #[pin]
         input: Option<S>,
         f: F,
-        board: Board<T, R>,
+        queue: BatchQueue<T, R>,
         window: Option<usize>,
-        // Counts of the items taken from the input, and of those collected from the board.
+        // Counts of the items taken from the input, and of those collected from the queue.
         taken: u64,
         collected: u64,
         // Collected and not yet handed on. One of the two is empty.
         mapped: std::vec::IntoIter<R>,
         refused: std::iter::RepeatN<Rejected>,
         // Pointers, so that `Stream` needs no bounds, as in `Owned`.
-        exchange: fn(Pin<&mut MapCpu<S, F, T, R>>, &mut Context<'_>) -> Poll<()>,
+        poll_batch: fn(Pin<&mut MapCpu<S, F, T, R>>, &mut Context<'_>) -> Poll<()>,
         hint: Hint<S>,
     }
 }
@@ -54,13 +54,13 @@ impl<S, F, T, R> MapCpu<S, F, T, R> {
         Self {
             input: Some(input),
             f,
-            board: Board::new(pool),
+            queue: BatchQueue::new(pool),
             window: None,
             taken: 0,
             collected: 0,
             mapped: Vec::new().into_iter(),
             refused: std::iter::repeat_n(Rejected::Closed, 0),
-            exchange: Self::exchange,
+            poll_batch: Self::poll_batch,
             hint: hint_plus,
         }
     }
@@ -91,7 +91,7 @@ impl<S, F, T, R> Stream for MapCpu<S, F, T, R> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
         if self.mapped.len() == 0 && self.refused.len() == 0 {
-            ready!((self.exchange)(self.as_mut(), cx));
+            ready!((self.poll_batch)(self.as_mut(), cx));
         }
         budget.made_progress();
         let this = self.project();
@@ -111,15 +111,15 @@ where
     T: Send + 'static,
     R: Send + 'static,
 {
-    /// Posts new batches and collects the next one. Ready when it has, or when all is done.
+    /// Queues new batches and collects the next one. Ready when it has, or when all is done.
     #[inline(never)]
-    fn exchange(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll_batch(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let mut this = self.project();
         let held = *this.taken - *this.collected;
-        let mut outcome = this.board.collect(*this.collected, None);
+        let mut outcome = this.queue.collect(*this.collected, None);
         let is_cut_short = this.refill(held as usize, outcome.is_none(), cx);
         if outcome.is_none() && *this.taken > *this.collected {
-            outcome = this.board.collect(*this.collected, Some(cx.waker()));
+            outcome = this.queue.collect(*this.collected, Some(cx.waker()));
         }
         match outcome {
             Some(Outcome::Mapped(results)) => *this.mapped = results.into_iter(),
@@ -146,13 +146,13 @@ where
 {
     /// Fills the window. True if it stopped early, because the input is slow to give its items.
     fn refill(&mut self, held: usize, is_idle: bool, cx: &mut Context<'_>) -> bool {
-        let (threads, size) = (self.board.threads(), self.board.batch_size);
+        let (threads, size) = (self.queue.threads(), self.queue.batch_size);
         let (window, size) = match *self.window {
             // Two batches for each thread, so that it has the next while one is handed on.
             Some(window) => (window, size.min(window / threads / 2).max(1)),
             None => (threads.saturating_mul(BATCHES_AHEAD * size), size),
         };
-        // Scraps of room are left to add up to a batch, unless they are all there is to do.
+        // Room for less than a batch is left unused, unless there is nothing else to do.
         let least = if is_idle && self.window.is_some() {
             1
         } else {
@@ -166,7 +166,7 @@ where
             let count = items.len();
             if count > 0 {
                 let first = std::mem::replace(self.taken, *self.taken + count as u64);
-                self.board.post(first, items, self.f);
+                self.queue.push(first, items, self.f);
             }
             room -= count;
             if is_pending {

@@ -1,7 +1,7 @@
 //! A map that runs a blocking function on a pool's threads, a batch of items at a time.
 
 mod batch;
-mod board;
 mod map_cpu;
+mod queue;
 
 pub use map_cpu::MapCpu;

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use crate::error::nonzero;
 
 pin_project! {
@@ -16,7 +16,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct BufferUntilChanged<S, F, K, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         key_of: F,
         run: Run<K, T>,
     }
@@ -56,7 +56,7 @@ impl<S, F, K, T> BufferUntilChanged<S, F, K, T> {
     #[track_caller]
     pub(crate) fn new(input: S, max_len: usize, key_of: F) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             key_of,
             run: Run {
                 key: None,

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use super::common::window::Window;
 
 pin_project! {
@@ -16,7 +16,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct BufferedSliding<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         window: Window<T>,
         // While the window grows, what it holds has been given already.
         growing: bool,
@@ -27,7 +27,7 @@ impl<S, T> BufferedSliding<S, T> {
     #[track_caller]
     pub(crate) fn new(input: S, size: usize) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             window: Window::new(size, 1),
             growing: true,
         }

@@ -7,8 +7,8 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
-use super::common::feed::Feed;
-use super::common::quiet::Quiet;
+use super::common::fused::Fused;
+use super::common::poll_on_wake::PollOnWake;
 use crate::budget::{self, Steps};
 
 pin_project! {
@@ -17,9 +17,9 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct CombineLatest<L, R, T, U> {
         #[pin]
-        left: Feed<Quiet<L>>,
+        left: Fused<PollOnWake<L>>,
         #[pin]
-        right: Feed<Quiet<R>>,
+        right: Fused<PollOnWake<R>>,
         latest: (Option<T>, Option<U>),
         is_left_next: bool,
         steps: Steps,
@@ -29,8 +29,8 @@ pin_project! {
 impl<L, R, T, U> CombineLatest<L, R, T, U> {
     pub(crate) fn new(left: L, right: R) -> Self {
         Self {
-            left: Feed::new(Quiet::new(left)),
-            right: Feed::new(Quiet::new(right)),
+            left: Fused::new(PollOnWake::new(left)),
+            right: Fused::new(PollOnWake::new(right)),
             latest: (None, None),
             is_left_next: true,
             steps: Steps::default(),
@@ -51,7 +51,7 @@ impl<L, R, T, U> CombineLatest<L, R, T, U> {
 /// Whether `input` had an item for `latest`.
 #[inline]
 fn update<S: Stream>(
-    input: Pin<&mut Feed<S>>,
+    input: Pin<&mut Fused<S>>,
     latest: &mut Option<S::Item>,
     cx: &mut Context<'_>,
 ) -> bool {
@@ -74,22 +74,22 @@ where
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<(T, U)>> {
         loop {
-            // An input that needs no budget would otherwise take every turn from one that does.
+            // An input that needs no budget would otherwise starve one that does.
             ready!(budget::poll_remaining(cx));
             let mut this = self.as_mut().project();
-            let mut has_news = false;
+            let mut has_item = false;
             for is_left in [*this.is_left_next, !*this.is_left_next] {
-                has_news = if is_left {
+                has_item = if is_left {
                     update(this.left.as_mut(), &mut this.latest.0, cx)
                 } else {
                     update(this.right.as_mut(), &mut this.latest.1, cx)
                 };
-                if has_news {
+                if has_item {
                     *this.is_left_next = !is_left;
                     break;
                 }
             }
-            if has_news && let (Some(left), Some(right)) = this.latest {
+            if has_item && let (Some(left), Some(right)) = this.latest {
                 return Poll::Ready(Some((left.clone(), right.clone())));
             }
             if self.is_over() {
@@ -99,7 +99,7 @@ where
                 *this.latest = (None, None);
                 return Poll::Ready(None);
             }
-            if !has_news {
+            if !has_item {
                 // The input that went first may have left no budget for the other.
                 *self.project().is_left_next ^= !coop::has_budget_remaining();
                 return Poll::Pending;

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 
 pin_project! {
     /// The stream of [`distinct_until_changed`](crate::FlowExt::distinct_until_changed).
@@ -15,7 +15,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct DistinctUntilChanged<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         last: Option<T>,
     }
 }
@@ -23,7 +23,7 @@ pin_project! {
 impl<S, T> DistinctUntilChanged<S, T> {
     pub(crate) fn new(input: S) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             last: None,
         }
     }
@@ -65,7 +65,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct DistinctUntilChangedBy<S, F, K> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         key_of: F,
         last: Option<K>,
     }
@@ -74,7 +74,7 @@ pin_project! {
 impl<S, F, K> DistinctUntilChangedBy<S, F, K> {
     pub(crate) fn new(input: S, key_of: F) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             key_of,
             last: None,
         }
@@ -123,7 +123,7 @@ impl<S, F, K> fmt::Debug for DistinctUntilChangedBy<S, F, K> {
 }
 
 /// Only the first item is sure to pass.
-fn hint(input: &Feed<impl Stream>, at_start: bool) -> (usize, Option<usize>) {
+fn hint(input: &Fused<impl Stream>, at_start: bool) -> (usize, Option<usize>) {
     let (least, most) = input.hint_plus(0);
     (least.min(usize::from(at_start)), most)
 }

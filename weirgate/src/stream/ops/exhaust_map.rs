@@ -7,9 +7,9 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
-use super::common::quiet::Quiet;
-use super::common::turn::Turn;
+use super::common::fused::Fused;
+use super::common::poll_on_wake::PollOnWake;
+use super::common::read_budget::ReadBudget;
 use crate::budget::Steps;
 
 pin_project! {
@@ -17,14 +17,14 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct ExhaustMap<S, F, I, R> {
         #[pin]
-        input: Feed<Quiet<S>>,
+        input: Fused<PollOnWake<S>>,
         f: F,
         #[pin]
-        inner: Feed<I>,
+        inner: Fused<I>,
         // The inner stream's item, while the input that came before it is being dropped.
         held: Option<R>,
-        inner_turn: Turn,
-        input_turn: Turn,
+        inner_budget: ReadBudget,
+        input_budget: ReadBudget,
         steps: Steps,
     }
 }
@@ -32,12 +32,12 @@ pin_project! {
 impl<S, F, I, R> ExhaustMap<S, F, I, R> {
     pub(crate) fn new(input: S, f: F) -> Self {
         Self {
-            input: Feed::new(Quiet::new(input)),
+            input: Fused::new(PollOnWake::new(input)),
             f,
-            inner: Feed::ended(),
+            inner: Fused::ended(),
             held: None,
-            inner_turn: Turn::default(),
-            input_turn: Turn::default(),
+            inner_budget: ReadBudget::default(),
+            input_budget: ReadBudget::default(),
             steps: Steps::default(),
         }
     }
@@ -60,9 +60,9 @@ where
                 let Some(item) = ready!(this.input.as_mut().poll_next(cx)) else {
                     return Poll::Ready(None);
                 };
-                this.inner.set(Feed::new((this.f)(item)));
+                this.inner.set(Fused::new((this.f)(item)));
             }
-            ready!(this.inner_turn.poll(cx, |cx| {
+            ready!(this.inner_budget.poll(cx, |cx| {
                 *this.held = ready!(this.inner.as_mut().poll_next(cx));
                 Poll::Ready(false)
             }));
@@ -71,7 +71,7 @@ where
             }
             ready!(this.steps.poll_step(cx));
         }
-        ready!(this.input_turn.poll_backlog(this.input, cx, drop));
+        ready!(this.input_budget.poll_backlog(this.input, cx, drop));
         match this.held.take() {
             None => Poll::Pending,
             item => Poll::Ready(item),

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tokio::time::Instant;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use crate::budget;
 use crate::clock::{self, Timer};
 use crate::error::DeadlineExceeded;
@@ -20,7 +20,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct IdleTimeout<S> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         // Boxed, so that the operator is `Unpin` if its input is.
         timer: Pin<Box<Timer>>,
         limit: Duration,
@@ -32,7 +32,7 @@ pin_project! {
 impl<S> IdleTimeout<S> {
     pub(crate) fn new(input: S, limit: Duration) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             timer: Box::pin(Timer::default()),
             limit,
             deadline: None,

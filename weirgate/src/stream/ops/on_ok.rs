@@ -7,7 +7,7 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::sync::oneshot;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 
 pin_project! {
     /// The stream of [`on_ok`](crate::FlowExt::on_ok).
@@ -15,7 +15,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct OnOk<R, E> {
         #[pin]
-        outputs: Feed<R>,
+        outputs: Fused<R>,
         // A channel, as the operators may have moved the values to another task.
         error: Option<oneshot::Receiver<E>>,
     }
@@ -25,11 +25,11 @@ impl<R, E> OnOk<R, E> {
     pub(crate) fn new<S>(input: S, operators: impl FnOnce(OkValues<S, E>) -> R) -> Self {
         let (sender, receiver) = oneshot::channel();
         let values = OkValues {
-            input: Feed::new(input),
+            input: Fused::new(input),
             error: Some(sender),
         };
         Self {
-            outputs: Feed::new(operators(values)),
+            outputs: Fused::new(operators(values)),
             error: Some(receiver),
         }
     }
@@ -73,7 +73,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct OkValues<S, E> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         error: Option<oneshot::Sender<E>>,
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 
 pin_project! {
     /// The stream of [`pairwise`](crate::FlowExt::pairwise).
@@ -14,7 +14,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct Pairwise<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         previous: Option<T>,
     }
 }
@@ -22,7 +22,7 @@ pin_project! {
 impl<S, T> Pairwise<S, T> {
     pub(crate) fn new(input: S) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             previous: None,
         }
     }

@@ -30,7 +30,7 @@ use crate::budget;
 #[doc(alias("amb", "ambWith", "raceWith"))]
 pub fn race_streams<S: Stream>(streams: impl IntoIterator<Item = S>) -> RaceStreams<S> {
     RaceStreams {
-        runners: streams.into_iter().map(Box::pin).collect(),
+        candidates: streams.into_iter().map(Box::pin).collect(),
         winner: None,
     }
 }
@@ -40,33 +40,33 @@ pub fn race_streams<S: Stream>(streams: impl IntoIterator<Item = S>) -> RaceStre
 #[must_use = "streams do nothing unless polled"]
 pub struct RaceStreams<S> {
     /// Empty once the race is decided.
-    runners: Vec<Pin<Box<S>>>,
+    candidates: Vec<Pin<Box<S>>>,
     winner: Option<Pin<Box<S>>>,
 }
 
 impl<S: Stream> RaceStreams<S> {
     fn poll_race(&mut self, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
-        // With no budget, a ready runner could lose to a later one that needs none.
+        // With no budget, a ready candidate could lose to a later one that needs none.
         ready!(budget::poll_remaining(cx));
         let mut index = 0;
-        while let Some(runner) = self.runners.get_mut(index) {
-            match runner.as_mut().poll_next(cx) {
+        while let Some(candidate) = self.candidates.get_mut(index) {
+            match candidate.as_mut().poll_next(cx) {
                 Poll::Ready(Some(item)) => {
-                    self.winner = Some(self.runners.swap_remove(index));
-                    self.runners = Vec::new();
+                    self.winner = Some(self.candidates.swap_remove(index));
+                    self.candidates = Vec::new();
                     return Poll::Ready(Some(item));
                 }
-                Poll::Ready(None) => drop(self.runners.remove(index)),
+                Poll::Ready(None) => drop(self.candidates.remove(index)),
                 Poll::Pending if coop::has_budget_remaining() => index += 1,
                 Poll::Pending => {
-                    // The runners that this one left no budget for go first next time.
-                    self.runners.rotate_left(index + 1);
+                    // The candidates that this one left no budget for go first next time.
+                    self.candidates.rotate_left(index + 1);
                     cx.waker().wake_by_ref();
                     break;
                 }
             }
         }
-        if self.runners.is_empty() {
+        if self.candidates.is_empty() {
             Poll::Ready(None)
         } else {
             Poll::Pending
@@ -90,7 +90,7 @@ impl<S: Stream> Stream for RaceStreams<S> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let streams = self.runners.iter().chain(&self.winner);
+        let streams = self.candidates.iter().chain(&self.winner);
         streams
             .map(Stream::size_hint)
             .reduce(|a, b| (a.0.min(b.0), a.1.zip(b.1).map(|(a, b)| a.max(b))))
@@ -100,6 +100,6 @@ impl<S: Stream> Stream for RaceStreams<S> {
 
 impl<S: Stream> FusedStream for RaceStreams<S> {
     fn is_terminated(&self) -> bool {
-        self.runners.is_empty() && self.winner.is_none()
+        self.candidates.is_empty() && self.winner.is_none()
     }
 }

@@ -7,26 +7,26 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 
 pin_project! {
     /// The stream of [`resume_on_error`](crate::FlowExt::resume_on_error).
     #[must_use = "streams do nothing unless polled"]
     pub struct ResumeOnError<S, F, R> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         f: Option<F>,
         #[pin]
-        fallback: Feed<R>,
+        fallback: Fused<R>,
     }
 }
 
 impl<S, F, R> ResumeOnError<S, F, R> {
     pub(crate) fn new(input: S, f: F) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             f: Some(f),
-            fallback: Feed::ended(),
+            fallback: Fused::ended(),
         }
     }
 }
@@ -48,7 +48,7 @@ where
                 // Dropped first, as the fallback may need a connection or a permit that it holds.
                 this.input.close();
                 if let Some(f) = this.f.take() {
-                    this.fallback.set(Feed::new(f(error)));
+                    this.fallback.set(Fused::new(f(error)));
                 }
             }
             None => {}

@@ -7,14 +7,14 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 
 pin_project! {
     /// The stream of [`scan_with`](crate::FlowExt::scan_with).
     #[must_use = "streams do nothing unless polled"]
     pub struct ScanWith<S, G, F, A> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         seed: Option<G>,
         f: F,
         accumulator: Option<A>,
@@ -24,7 +24,7 @@ pin_project! {
 impl<S, G, F, A> ScanWith<S, G, F, A> {
     pub(crate) fn new(input: S, seed: G, f: F) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             seed: Some(seed),
             f,
             accumulator: None,

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use super::common::newest::Newest;
 
 pin_project! {
@@ -15,7 +15,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SkipLast<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         newest: Newest<T>,
     }
 }
@@ -23,7 +23,7 @@ pin_project! {
 impl<S, T> SkipLast<S, T> {
     pub(crate) fn new(input: S, n: usize) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             newest: Newest::new(n),
         }
     }

@@ -1,4 +1,4 @@
-//! A gate that a future opens.
+//! Dropping items until a future is ready.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
-use super::common::turn::Turn;
+use super::common::fused::Fused;
+use super::common::read_budget::ReadBudget;
 use crate::budget::Steps;
 
 pin_project! {
@@ -16,25 +16,25 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct SkipUntil<S, Fut, T> {
         #[pin]
-        input: Feed<S>,
-        // `None` once it is open.
+        input: Fused<S>,
+        // `None` once it has been ready.
         #[pin]
-        gate: Option<Fut>,
-        // An item is dropped only if the gate is still shut after it was read. Another thread may
-        // have opened the gate, and then sent it.
+        signal: Option<Fut>,
+        // An item is dropped only if the signal is still pending after the item was read. Another
+        // thread may have given the signal, and then sent the item.
         held: Option<T>,
-        turn: Turn,
+        read_budget: ReadBudget,
         steps: Steps,
     }
 }
 
 impl<S, Fut, T> SkipUntil<S, Fut, T> {
-    pub(crate) fn new(input: S, gate: Fut) -> Self {
+    pub(crate) fn new(input: S, signal: Fut) -> Self {
         Self {
-            input: Feed::new(input),
-            gate: Some(gate),
+            input: Fused::new(input),
+            signal: Some(signal),
             held: None,
-            turn: Turn::default(),
+            read_budget: ReadBudget::default(),
             steps: Steps::default(),
         }
     }
@@ -46,15 +46,15 @@ impl<S: Stream<Item = T>, Fut: Future, T> Stream for SkipUntil<S, Fut, T> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let mut this = self.project();
-        while let Some(mut gate) = this.gate.as_mut().as_pin_mut() {
-            let mut is_open = false;
-            ready!(this.turn.poll(cx, |cx| {
-                ready!(gate.as_mut().poll(cx));
-                is_open = true;
+        while let Some(mut signal) = this.signal.as_mut().as_pin_mut() {
+            let mut has_fired = false;
+            ready!(this.read_budget.poll(cx, |cx| {
+                ready!(signal.as_mut().poll(cx));
+                has_fired = true;
                 Poll::Ready(false)
             }));
-            if is_open {
-                this.gate.set(None);
+            if has_fired {
+                this.signal.set(None);
                 match this.held.take() {
                     None => break,
                     item => return Poll::Ready(item),
@@ -65,7 +65,7 @@ impl<S: Stream<Item = T>, Fut: Future, T> Stream for SkipUntil<S, Fut, T> {
             }
             *this.held = ready!(this.input.as_mut().poll_next(cx));
             if this.held.is_none() {
-                this.gate.set(None);
+                this.signal.set(None);
             }
         }
         this.input.poll_next(cx)
@@ -73,7 +73,7 @@ impl<S: Stream<Item = T>, Fut: Future, T> Stream for SkipUntil<S, Fut, T> {
 
     fn size_hint(&self) -> (usize, Option<usize>) {
         let (least, most) = self.input.hint_plus(usize::from(self.held.is_some()));
-        (if self.gate.is_some() { 0 } else { least }, most)
+        (if self.signal.is_some() { 0 } else { least }, most)
     }
 }
 

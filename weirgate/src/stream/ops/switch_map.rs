@@ -7,30 +7,30 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
-use super::common::quiet::Quiet;
-use super::common::turn::Turn;
+use super::common::fused::Fused;
+use super::common::poll_on_wake::PollOnWake;
+use super::common::read_budget::ReadBudget;
 
 pin_project! {
     /// The stream of [`switch_map`](crate::FlowExt::switch_map).
     #[must_use = "streams do nothing unless polled"]
     pub struct SwitchMap<S, F, I> {
         #[pin]
-        input: Feed<Quiet<S>>,
+        input: Fused<PollOnWake<S>>,
         f: F,
         #[pin]
-        inner: Feed<I>,
-        turn: Turn,
+        inner: Fused<I>,
+        read_budget: ReadBudget,
     }
 }
 
 impl<S, F, I> SwitchMap<S, F, I> {
     pub(crate) fn new(input: S, f: F) -> Self {
         Self {
-            input: Feed::new(Quiet::new(input)),
+            input: Fused::new(PollOnWake::new(input)),
             f,
-            inner: Feed::ended(),
-            turn: Turn::default(),
+            inner: Fused::ended(),
+            read_budget: ReadBudget::default(),
         }
     }
 }
@@ -41,11 +41,14 @@ impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> Stream for SwitchMap<S, F, I>
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<I::Item>> {
         let mut this = self.project();
-        ready!(this.turn.poll_backlog(this.input.as_mut(), cx, |item| {
-            // The old stream goes first, as it may hold what the new one needs.
-            this.inner.as_mut().close();
-            this.inner.set(Feed::new((this.f)(item)));
-        }));
+        ready!(
+            this.read_budget
+                .poll_backlog(this.input.as_mut(), cx, |item| {
+                    // The old stream goes first, as it may hold what the new one needs.
+                    this.inner.as_mut().close();
+                    this.inner.set(Fused::new((this.f)(item)));
+                })
+        );
         match ready!(this.inner.poll_next(cx)) {
             None if !this.input.has_ended() => Poll::Pending,
             item => Poll::Ready(item),

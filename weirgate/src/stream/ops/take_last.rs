@@ -7,7 +7,7 @@ use std::vec;
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use super::common::newest::Newest;
 
 pin_project! {
@@ -16,7 +16,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct TakeLast<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         newest: Newest<T>,
         // The newest items move here when the input ends.
         last: vec::IntoIter<T>,
@@ -26,7 +26,7 @@ pin_project! {
 impl<S, T> TakeLast<S, T> {
     pub(crate) fn new(input: S, n: usize) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             newest: Newest::new(n),
             last: vec::IntoIter::default(),
         }

@@ -8,8 +8,8 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::common::feed::Feed;
-use super::common::watch::Watch;
+use super::common::deadline_check::DeadlineCheck;
+use super::common::fused::Fused;
 use crate::clock::{self, Timer};
 
 /// Which items of a window are given.
@@ -28,10 +28,10 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct Throttle<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         // Boxed, so that the operator is `Unpin` if its input is.
         timer: Pin<Box<Timer>>,
-        watch: Watch,
+        deadline_check: DeadlineCheck,
         edge: Edge,
         period: Duration,
         // A window that holds no item needs no timer: the next item finds out whether it is over.
@@ -44,9 +44,9 @@ pin_project! {
 impl<S, T> Throttle<S, T> {
     pub(crate) fn new(input: S, edge: Edge, period: Duration) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             timer: Box::pin(Timer::default()),
-            watch: Watch::new(),
+            deadline_check: DeadlineCheck::new(),
             edge,
             period,
             is_open: false,
@@ -78,7 +78,7 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
                 this.timer.as_mut().clear();
                 return polled;
             };
-            if !*this.is_open || this.watch.has_passed(*this.closes) {
+            if !*this.is_open || this.deadline_check.has_passed(*this.closes) {
                 (*this.is_open, *this.closes) = (true, clock::after(*this.period));
                 if *this.edge != Edge::Trailing {
                     return Poll::Ready(Some(item));
@@ -86,17 +86,24 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
             }
             if *this.edge == Edge::Leading {
                 ready!(this.input.as_mut().poll_count_item(cx));
-                ready!(this.watch.poll_run(this.input.as_mut(), 1, cx, |_| true));
+                ready!(
+                    this.deadline_check
+                        .poll_run(this.input.as_mut(), 1, cx, |_| true)
+                );
             } else {
                 *this.held = Some(item);
             }
         }
-        while !this.watch.has_passed(*this.closes) {
+        while !this.deadline_check.has_passed(*this.closes) {
             let hold = |item| {
                 *this.held = Some(item);
                 true
             };
-            if this.watch.poll_run(this.input.as_mut(), 0, cx, hold) != Poll::Ready(true) {
+            if this
+                .deadline_check
+                .poll_run(this.input.as_mut(), 0, cx, hold)
+                != Poll::Ready(true)
+            {
                 ready!(this.timer.as_mut().poll_until(*this.closes, cx));
                 break;
             }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
+use super::common::fused::Fused;
 use super::common::window::Window;
 
 pin_project! {
@@ -15,7 +15,7 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct Windowed<S, T> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         window: Window<T>,
         partial: bool,
     }
@@ -25,7 +25,7 @@ impl<S, T> Windowed<S, T> {
     #[track_caller]
     pub(crate) fn new(input: S, size: usize, step: usize) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             window: Window::new(size, step),
             partial: false,
         }

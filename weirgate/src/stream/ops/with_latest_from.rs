@@ -6,9 +6,9 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::common::feed::Feed;
-use super::common::quiet::Quiet;
-use super::common::turn::Turn;
+use super::common::fused::Fused;
+use super::common::poll_on_wake::PollOnWake;
+use super::common::read_budget::ReadBudget;
 use crate::budget::Steps;
 
 pin_project! {
@@ -17,14 +17,14 @@ pin_project! {
     #[must_use = "streams do nothing unless polled"]
     pub struct WithLatestFrom<S, O, T, U> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         #[pin]
-        other: Feed<Quiet<O>>,
+        other: Fused<PollOnWake<O>>,
         // `other` is read again before an item is paired. Another thread may have changed the state,
         // and then sent the item.
         held: Option<T>,
         latest: Option<U>,
-        turn: Turn,
+        read_budget: ReadBudget,
         steps: Steps,
     }
 }
@@ -32,11 +32,11 @@ pin_project! {
 impl<S, O, T, U> WithLatestFrom<S, O, T, U> {
     pub(crate) fn new(input: S, other: O) -> Self {
         Self {
-            input: Feed::new(input),
-            other: Feed::new(Quiet::new(other)),
+            input: Fused::new(input),
+            other: Fused::new(PollOnWake::new(other)),
             held: None,
             latest: None,
-            turn: Turn::default(),
+            read_budget: ReadBudget::default(),
             steps: Steps::default(),
         }
     }
@@ -50,7 +50,10 @@ impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> Stream for WithLates
         let mut this = self.project();
         loop {
             let update = |value| *this.latest = Some(value);
-            ready!(this.turn.poll_backlog(this.other.as_mut(), cx, update));
+            ready!(
+                this.read_budget
+                    .poll_backlog(this.other.as_mut(), cx, update)
+            );
             if let Some(item) = this.held.take() {
                 if let Some(latest) = this.latest {
                     return Poll::Ready(Some((item, latest.clone())));

@@ -68,7 +68,7 @@ impl<T> ReadAhead<T> {
             buffer: buffer.clone(),
             overflow,
             room: capacity,
-            owes_a_yield: false,
+            should_yield: false,
             steps: Steps::default(),
         };
         let feed = async move {
@@ -85,7 +85,7 @@ impl<T> ReadAhead<T> {
         }
     }
 
-    /// The next item, or at the end how the task ended. Pass that to [`raise`] if it is an error.
+    /// The next item, or at the end how the task ended. Pass that to [`resume_failure`] if it is an error.
     #[inline]
     pub(super) fn poll_next(
         &mut self,
@@ -160,7 +160,7 @@ impl<T> ReadAhead<T> {
 
 /// Fails the consumer of a stream that was cut short.
 #[cold]
-pub(super) fn raise(error: TaskError) -> ! {
+pub(super) fn resume_failure(error: TaskError) -> ! {
     match error {
         TaskError::Panicked(panic) => panic.resume(),
         _ => panic!("a stream that was read ahead was dropped because its runtime shut down"),
@@ -172,7 +172,7 @@ struct Feeder<T> {
     overflow: Overflow,
     room: usize,
     /// The consumer has had no chance to run since an item last took a free place.
-    owes_a_yield: bool,
+    should_yield: bool,
     steps: Steps,
 }
 
@@ -210,7 +210,7 @@ impl<T> Feeder<T> {
                 drop(state);
                 return Poll::Pending;
             }
-        } else if mem::take(&mut self.owes_a_yield) {
+        } else if mem::take(&mut self.should_yield) {
             // A consumer that only waits for this thread is not behind.
             return budget::yield_now(cx);
         }
@@ -233,7 +233,7 @@ impl<T> Feeder<T> {
         let consumer = state.consumer.take();
         drop(state);
         self.room -= 1;
-        self.owes_a_yield = true;
+        self.should_yield = true;
         wake(consumer);
         None
     }

@@ -8,23 +8,23 @@ use std::task::{Context, Poll, ready};
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::buffer::{ReadAhead, raise};
+use super::buffer::{ReadAhead, resume_failure};
 use super::overflow::Overflow;
 use crate::error::nonzero;
-use crate::stream::ops::common::feed::Feed;
-use crate::stream::ops::common::turn::Turn;
+use crate::stream::ops::common::fused::Fused;
+use crate::stream::ops::common::read_budget::ReadBudget;
 
 pin_project! {
     /// The stream of [`concat_map_eager`](crate::FlowExt::concat_map_eager).
     #[must_use = "streams do nothing unless polled, and dropping this one cancels its inner streams"]
     pub struct ConcatMapEager<S, F, R> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         f: F,
         inners: VecDeque<ReadAhead<R>>,
         limit: usize,
         buffer: usize,
-        turn: Turn,
+        read_budget: ReadBudget,
     }
 }
 
@@ -32,12 +32,12 @@ impl<S, F, R> ConcatMapEager<S, F, R> {
     #[track_caller]
     pub(crate) fn new(input: S, limit: usize, buffer: usize, f: F) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             f,
             inners: VecDeque::new(),
             limit: nonzero("limit", limit),
             buffer: nonzero("buffer", buffer),
-            turn: Turn::default(),
+            read_budget: ReadBudget::default(),
         }
     }
 }
@@ -56,7 +56,7 @@ where
         let mut this = self.project();
         // Reading an inner stream spends budget, so this loop yields.
         loop {
-            ready!(this.turn.poll(cx, |cx| {
+            ready!(this.read_budget.poll(cx, |cx| {
                 if this.inners.len() < *this.limit
                     && let Some(item) = ready!(this.input.as_mut().poll_next(cx))
                 {
@@ -79,7 +79,7 @@ where
                 Err(error) => {
                     this.inners.clear();
                     this.input.as_mut().close();
-                    raise(error);
+                    resume_failure(error);
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::{FusedStream, Stream};
 
-use super::buffer::{ReadAhead, raise};
+use super::buffer::{ReadAhead, resume_failure};
 use super::overflow::Overflow;
 use crate::error::nonzero;
 use crate::stream::hint::hint_plus;
@@ -57,7 +57,7 @@ where
             let input = this.input.take().expect("polled after it failed to start");
             ReadAhead::start(input, this.capacity, this.overflow)
         });
-        Poll::Ready(ready!(reader.poll_next(cx)).unwrap_or_else(|error| raise(error)))
+        Poll::Ready(ready!(reader.poll_next(cx)).unwrap_or_else(|error| resume_failure(error)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -8,18 +8,18 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::feed::Feed;
-use super::watch::Watch;
+use super::deadline_check::DeadlineCheck;
+use super::fused::Fused;
 use crate::clock::{self, Timer};
 
 pin_project! {
     #[derive(Debug)]
     pub(crate) struct Bursts<S> {
         #[pin]
-        input: Feed<S>,
+        input: Fused<S>,
         // Boxed, so that the operator is `Unpin` if its input is.
         timer: Pin<Box<Timer>>,
-        watch: Watch,
+        deadline_check: DeadlineCheck,
         quiet: Duration,
         max_wait: Duration,
         open: Option<Burst>,
@@ -37,9 +37,9 @@ struct Burst {
 impl<S> Bursts<S> {
     pub(crate) fn new(input: S, quiet: Duration) -> Self {
         Self {
-            input: Feed::new(input),
+            input: Fused::new(input),
             timer: Box::pin(Timer::default()),
-            watch: Watch::new(),
+            deadline_check: DeadlineCheck::new(),
             quiet,
             max_wait: Duration::MAX,
             open: None,
@@ -50,7 +50,7 @@ impl<S> Bursts<S> {
         self.max_wait = max_wait;
     }
 
-    pub(crate) fn input(&self) -> &Feed<S> {
+    pub(crate) fn input(&self) -> &Fused<S> {
         &self.input
     }
 
@@ -102,17 +102,20 @@ impl<S: Stream> Bursts<S> {
                 })
             }
         };
-        // There is no quiet between ready items, so only the last of them needs the time.
+        // No time passes between ready items, so only the last of them needs the time.
         let mut deadline = burst.due;
         loop {
-            if this.watch.has_passed(deadline) {
+            if this.deadline_check.has_passed(deadline) {
                 return Poll::Ready(());
             }
             let fill = |item| {
                 has_grown = true;
                 keep(item)
             };
-            match this.watch.poll_run(this.input.as_mut(), 0, cx, fill) {
+            match this
+                .deadline_check
+                .poll_run(this.input.as_mut(), 0, cx, fill)
+            {
                 Poll::Ready(true) => deadline = burst.cutoff,
                 Poll::Ready(false) => return Poll::Ready(()),
                 Poll::Pending => break,

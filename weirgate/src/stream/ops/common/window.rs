@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::feed::Feed;
+use super::fused::Fused;
 use crate::error::nonzero;
 
 /// With more room than this, a window is filled in a loop that does not check its length.
@@ -60,7 +60,7 @@ impl<T: Clone> Window<T> {
     #[inline]
     pub fn poll_full(
         &mut self,
-        mut input: Pin<&mut Feed<impl Stream<Item = T>>>,
+        mut input: Pin<&mut Fused<impl Stream<Item = T>>>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Vec<T>>> {
         if self.gap > 0 || self.room() > SMALL_WINDOW {
@@ -79,7 +79,7 @@ impl<T: Clone> Window<T> {
     #[inline(never)]
     fn poll_nearly_full(
         &mut self,
-        mut input: Pin<&mut Feed<impl Stream<Item = T>>>,
+        mut input: Pin<&mut Fused<impl Stream<Item = T>>>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         if self.gap > 0 {

@@ -1,10 +1,10 @@
-//! Where the batches of a `map_cpu` wait, and the pool jobs ("shifts") that work through them.
+//! The batches of a `map_cpu` that wait or are done, and the pool jobs that map them.
 //!
-//! 1. A stream has at most one shift for each of the pool's threads, running or waiting. Items stay
-//!    on the board until a shift runs them, so a stream cannot flood the pool's queue.
-//! 2. While a batch waits there is a shift. If the pool drops the last one, the batches are refused.
-//! 3. A shift ends after a short time and queues a successor, so the pool's other users get their
-//!    turns, and the work goes on without the consumer.
+//! 1. A stream has at most one job for each of the pool's threads, running or waiting. Items stay
+//!    here until a job maps them, so a stream cannot flood the pool's queue.
+//! 2. While a batch waits there is a job. If the pool drops the last one, the batches are refused.
+//! 3. A job soon ends and submits the next, so the pool's other users get a thread, and the work
+//!    goes on without the consumer.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -35,34 +35,34 @@ struct Shared<T, R> {
 }
 
 struct State<T, R> {
-    // Both by the place of the first item.
+    // Both by the index of the first item.
     waiting: BTreeMap<u64, Batch<T>>,
     done: BTreeMap<u64, Outcome<R>>,
     batch_size: usize,
-    shifts: usize,
-    /// Those of the shifts, and some that have finished.
+    jobs: usize,
+    /// The handles of the jobs, and of some that have finished.
     tasks: Vec<Task<()>>,
-    /// The place that the consumer needs next.
+    /// The index that the consumer needs next.
     awaited: u64,
     consumer: Option<Waker>,
     panic: Option<Panic>,
 }
 
 /// The consumer's side. Dropping it cancels the work.
-pub(super) struct Board<T, R> {
+pub(super) struct BatchQueue<T, R> {
     shared: Arc<Shared<T, R>>,
     /// As of the last `collect`.
     pub(super) batch_size: usize,
     resumed: Option<Panic>,
 }
 
-impl<T, R> Board<T, R> {
+impl<T, R> BatchQueue<T, R> {
     pub(super) fn new(pool: &Pool) -> Self {
         let state = State {
             waiting: BTreeMap::new(),
             done: BTreeMap::new(),
             batch_size: 1,
-            shifts: 0,
+            jobs: 0,
             tasks: Vec::new(),
             awaited: 0,
             consumer: None,
@@ -85,8 +85,8 @@ impl<T, R> Board<T, R> {
         self.shared.threads
     }
 
-    /// Hands in the items from place `first` on, with the current context.
-    pub(super) fn post<F>(&self, first: u64, items: VecDeque<T>, f: &F)
+    /// Queues the items from index `first` on, with the current context.
+    pub(super) fn push<F>(&self, first: u64, items: VecDeque<T>, f: &F)
     where
         F: FnOnce(T) -> R + Clone + Send + 'static,
         T: Send + 'static,
@@ -104,15 +104,15 @@ impl<T, R> Board<T, R> {
         };
         let mut state = self.shared.state.lock();
         state.waiting.insert(first, batch);
-        Shift::add(&self.shared, state, f);
+        BatchJob::add(&self.shared, state, f);
     }
 
-    /// Takes the outcome that starts at `place`. If it is not there, it will wake `consumer`.
+    /// Takes the outcome that starts at `index`. If it is not there, it will wake `consumer`.
     ///
     /// # Panics
     ///
     /// Resumes the panic of an item, and does so again on every later call.
-    pub(super) fn collect(&mut self, place: u64, consumer: Option<&Waker>) -> Option<Outcome<R>> {
+    pub(super) fn collect(&mut self, index: u64, consumer: Option<&Waker>) -> Option<Outcome<R>> {
         let mut state = self.shared.state.lock();
         if let Some(panic) = self.resumed.clone().or_else(|| state.panic.take()) {
             drop(state);
@@ -121,8 +121,8 @@ impl<T, R> Board<T, R> {
             panic.resume();
         }
         self.batch_size = state.batch_size;
-        state.awaited = place;
-        let outcome = state.done.remove(&place);
+        state.awaited = index;
+        let outcome = state.done.remove(&index);
         let consumer = consumer.filter(|_| outcome.is_none());
         let _stale = consumer.map(|consumer| register(&mut state.consumer, consumer));
         drop(state);
@@ -142,15 +142,15 @@ impl<T, R> Board<T, R> {
     }
 }
 
-impl<T, R> Drop for Board<T, R> {
+impl<T, R> Drop for BatchQueue<T, R> {
     fn drop(&mut self) {
         self.stop();
     }
 }
 
 impl<T, R> State<T, R> {
-    /// Files an outcome, and returns the consumer if it waits for this one.
-    fn file(&mut self, first: u64, outcome: Outcome<R>) -> Option<Waker> {
+    /// Stores an outcome, and returns the consumer if it waits for this one.
+    fn store(&mut self, first: u64, outcome: Outcome<R>) -> Option<Waker> {
         self.done.insert(first, outcome);
         self.consumer.take_if(|_| first == self.awaited)
     }
@@ -165,20 +165,20 @@ impl<T, R> Drop for State<T, R> {
     }
 }
 
-/// One of the `shifts` that the board counts.
-struct Shift<T, R> {
+/// A pool job that maps one batch after another. It counts in `jobs` until it finds none.
+struct BatchJob<T, R> {
     shared: Arc<Shared<T, R>>,
     is_counted: bool,
 }
 
-impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
-    /// Unlocks `state`, and starts another shift if there is a thread for it.
+impl<T: Send + 'static, R: Send + 'static> BatchJob<T, R> {
+    /// Unlocks `state`, and starts another job if there is a thread for it.
     fn add<F>(shared: &Arc<Shared<T, R>>, mut state: MutexGuard<'_, State<T, R>>, f: &F)
     where
         F: FnOnce(T) -> R + Clone + Send + 'static,
     {
-        if state.shifts < shared.threads {
-            state.shifts += 1;
+        if state.jobs < shared.threads {
+            state.jobs += 1;
             drop(state);
             let (shared, is_counted) = (shared.clone(), true);
             Self { shared, is_counted }.submit(f.clone());
@@ -195,7 +195,7 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
         state.tasks.push(task);
         let _unwanted = if shared.is_stopped.load(Ordering::Relaxed) {
             mem::take(&mut state.tasks)
-        } else if state.tasks.len() / 2 > state.shifts {
+        } else if state.tasks.len() / 2 > state.jobs {
             let finished = state.tasks.extract_if(.., |task| task.is_finished());
             finished.collect()
         } else {
@@ -228,7 +228,7 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
         }
     }
 
-    /// Takes the earliest items that wait. If there are none, the shift is over.
+    /// Takes the earliest items that wait. If there are none, the job is over.
     fn take<F>(&mut self, f: &F) -> Option<Batch<T>>
     where
         F: FnOnce(T) -> R + Clone + Send + 'static,
@@ -237,7 +237,7 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
         let is_stopped = self.shared.is_stopped.load(Ordering::Relaxed);
         let Some((_, mut batch)) = (!is_stopped).then(|| state.waiting.pop_first()).flatten()
         else {
-            state.shifts -= 1;
+            state.jobs -= 1;
             self.is_counted = false;
             return None;
         };
@@ -262,7 +262,7 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
         if !batch.items.is_empty() {
             state.waiting.insert(batch.first, batch);
         }
-        let consumer = state.file(first, Outcome::Mapped(results));
+        let consumer = state.store(first, Outcome::Mapped(results));
         drop(state);
         wake(consumer);
     }
@@ -281,21 +281,21 @@ impl<T: Send + 'static, R: Send + 'static> Shift<T, R> {
     }
 }
 
-impl<T, R> Drop for Shift<T, R> {
+impl<T, R> Drop for BatchJob<T, R> {
     fn drop(&mut self) {
         if !self.is_counted {
             return;
         }
         let mut state = self.shared.state.lock();
-        state.shifts -= 1;
-        if state.shifts > 0 {
+        state.jobs -= 1;
+        if state.jobs > 0 {
             return;
         }
         let stranded = mem::take(&mut state.waiting);
         let mut consumer = None;
         for (&first, batch) in &stranded {
             let refused = Outcome::Refused(Rejected::Cancelled, batch.items.len());
-            consumer = state.file(first, refused).or(consumer);
+            consumer = state.store(first, refused).or(consumer);
         }
         drop(state);
         wake(consumer);

@@ -1,4 +1,4 @@
-//! The input of an operator that pulls.
+//! An operator's input, and the loops that read it.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -15,7 +15,7 @@ const ITEMS_PER_UNIT: u8 = 64;
 pin_project! {
     /// A stream that is dropped as soon as it ends, and so is never polled past its end.
     #[derive(Debug)]
-    pub(crate) struct Feed<S> {
+    pub(crate) struct Fused<S> {
         #[pin]
         stream: Option<S>,
         // Items taken with no output since the last unit of budget was spent.
@@ -23,7 +23,7 @@ pin_project! {
     }
 }
 
-impl<S> Feed<S> {
+impl<S> Fused<S> {
     pub fn new(stream: S) -> Self {
         let stream = Some(stream);
         Self { stream, unpaid: 0 }
@@ -58,7 +58,7 @@ impl<S> Feed<S> {
     }
 }
 
-impl<S: Stream> Feed<S> {
+impl<S: Stream> Fused<S> {
     #[inline(always)]
     pub fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<S::Item>> {
         let Some(stream) = self.as_mut().project().stream.as_pin_mut() else {

@@ -1,4 +1,4 @@
-//! Watching a deadline during a poll, in which no timer may get to fire.
+//! Checking a deadline between ready items, as no timer fires while a poll goes on.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -7,26 +7,26 @@ use std::time::Duration;
 use futures_core::Stream;
 use tokio::time::Instant;
 
-use super::feed::Feed;
+use super::fused::Fused;
 
 /// Reading the clock costs many times more than taking a ready item, so items are taken in runs,
 /// with a reading before each.
 ///
 /// 1. A run is one item, unless the last two readings came close together.
 /// 2. Runs grow only when a whole one fitted between two such readings.
-/// 3. The length of a run has no say in when the task yields: the input counts single items.
+/// 3. The length of a run does not affect when the task yields: the input counts single items.
 #[derive(Debug)]
-pub(crate) struct Watch {
+pub(crate) struct DeadlineCheck {
     last_reading: Option<Instant>,
     run: usize,
     /// A whole run has been taken since the last reading.
     is_run_over: bool,
 }
 
-impl Watch {
+impl DeadlineCheck {
     /// Far below the millisecond to which Tokio rounds its timers.
     const CLOSE: Duration = Duration::from_micros(10);
-    const LONGEST_RUN: usize = 32;
+    const MAX_RUN: usize = 32;
 
     pub(crate) fn new() -> Self {
         Self {
@@ -42,7 +42,7 @@ impl Watch {
         match deadline {
             Some(deadline) => deadline <= self.read_clock(),
             None => {
-                self.run = Self::LONGEST_RUN;
+                self.run = Self::MAX_RUN;
                 false
             }
         }
@@ -54,17 +54,17 @@ impl Watch {
         if last.is_none_or(|last| now - last >= Self::CLOSE) {
             self.run = 1;
         } else if self.is_run_over {
-            self.run = (self.run * 4).min(Self::LONGEST_RUN);
+            self.run = (self.run * 4).min(Self::MAX_RUN);
         }
         self.is_run_over = false;
         now
     }
 
-    /// As [`Feed::poll_run`]. The caller has `taken` its first items itself.
+    /// As [`Fused::poll_run`]. The caller has `taken` its first items itself.
     #[inline]
     pub(crate) fn poll_run<S: Stream>(
         &mut self,
-        input: Pin<&mut Feed<S>>,
+        input: Pin<&mut Fused<S>>,
         taken: usize,
         cx: &mut Context<'_>,
         keep: impl FnMut(S::Item) -> bool,
