@@ -1,4 +1,4 @@
-//! A subject's options.
+//! The ways to make a subject.
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -6,9 +6,60 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Subject;
-use super::hub::Hub;
-use super::log::{Log, Spent};
+use super::log::{Log, Removed};
+use super::shared::Shared;
 use crate::error::nonzero;
+
+impl<T, E> Subject<T, E> {
+    /// A subject whose readers get the values emitted after they subscribe.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn publish(capacity: usize) -> Self {
+        Self::builder(capacity).build()
+    }
+
+    /// A subject whose readers get the latest value first, which is `initial` to begin with.
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn behavior(initial: T, capacity: usize) -> Self {
+        Self::builder(capacity).initial(initial).build()
+    }
+
+    /// A subject whose readers get the last `count` values first.
+    ///
+    /// # Panics
+    ///
+    /// If `count` or `capacity` is 0.
+    #[track_caller]
+    pub fn replay(count: usize, capacity: usize) -> Self {
+        Self::builder(capacity).replay(count).build()
+    }
+
+    /// As [`publish`](Self::publish), with options.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let recent = weirgate::Subject::<String>::builder(256)
+    ///     .replay(10)
+    ///     .max_age(Duration::from_secs(60))
+    ///     .lossy()
+    ///     .build();
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `capacity` is 0.
+    #[track_caller]
+    pub fn builder(capacity: usize) -> SubjectBuilder<T, E> {
+        SubjectBuilder::new(capacity)
+    }
+}
 
 /// Options for a [`Subject`], from [`Subject::builder`].
 #[derive(Debug)]
@@ -24,7 +75,7 @@ pub struct SubjectBuilder<T, E = Infallible> {
 
 impl<T, E> SubjectBuilder<T, E> {
     #[track_caller]
-    pub(super) fn new(capacity: usize) -> Self {
+    fn new(capacity: usize) -> Self {
         Self {
             capacity: nonzero("capacity", capacity),
             history: 0,
@@ -82,8 +133,8 @@ impl<T, E> SubjectBuilder<T, E> {
         );
         let mut log = Log::new(self.history, self.max_age);
         if let Some(value) = self.initial {
-            log.push(value, 0, &mut Spent::default());
+            log.push(value, 0, &mut Removed::default());
         }
-        Subject(Arc::new(Hub::new(log, self.capacity, self.is_lossy)))
+        Subject(Arc::new(Shared::new(log, self.capacity, self.is_lossy)))
     }
 }

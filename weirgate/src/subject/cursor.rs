@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::sync::{AtomicU64, AtomicUsize, Gap, Ordering};
 
-/// A producer waits for this reader's next step.
+/// A producer waits for this reader to advance.
 const AWAITED: u64 = 1;
-const STEP: u64 = 2;
+const ONE_VALUE: u64 = 2;
 
 /// The number of the next value that the reader will hand out. One word holds that and the flag, so
-/// a step and a producer's wait cannot miss each other.
+/// an advance and a producer's wait cannot miss each other.
 #[repr(C)]
 pub(super) struct Cursor {
     word: AtomicU64,
@@ -21,18 +21,18 @@ pub(super) struct Cursor {
 impl Cursor {
     #[inline]
     pub(super) fn position(&self) -> u64 {
-        self.word.load(Ordering::Acquire) / STEP
+        self.word.load(Ordering::Acquire) / ONE_VALUE
     }
 
-    /// True if a producer waits for this, and the reader has to tell the hub.
+    /// True if a producer waits for this, and the reader has to call `unblock`.
     #[inline]
-    pub(super) fn advance(&self, steps: u64) -> bool {
-        self.word.fetch_add(steps * STEP, Ordering::AcqRel) & AWAITED != 0
+    pub(super) fn advance(&self, count: u64) -> bool {
+        self.word.fetch_add(count * ONE_VALUE, Ordering::AcqRel) & AWAITED != 0
     }
 
-    /// Waits for the next step, if the reader is still at `position`.
-    pub(super) fn await_step_from(&self, position: u64) -> bool {
-        let (plain, awaited) = (position * STEP, (position * STEP) | AWAITED);
+    /// Asks the reader to report its next advance, if it is still at `position`.
+    pub(super) fn await_advance_from(&self, position: u64) -> bool {
+        let (plain, awaited) = (position * ONE_VALUE, (position * ONE_VALUE) | AWAITED);
         let word = &self.word;
         // Reading first leaves the cache line of a reader that is ahead unclaimed.
         word.load(Ordering::Relaxed) == plain
@@ -54,7 +54,7 @@ pub(super) struct Cursors(Vec<Arc<Cursor>>);
 impl Cursors {
     pub(super) fn add(&mut self, position: u64) -> Arc<Cursor> {
         let cursor = Arc::new(Cursor {
-            word: AtomicU64::new(position * STEP),
+            word: AtomicU64::new(position * ONE_VALUE),
             index: AtomicUsize::new(self.0.len()),
             _gap: Gap::default(),
         });

@@ -5,24 +5,24 @@ use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use super::Closed;
-use super::hub::Hub;
+use super::shared::Shared;
 use crate::budget::{self, STEPS_PER_UNIT};
 use crate::limit::Ticket;
 
 /// The future of [`Subject::emit`](crate::Subject::emit).
 #[must_use = "the value is not emitted unless this is awaited"]
 pub struct Emit<'a, T, E> {
-    hub: &'a Hub<T, E>,
+    shared: &'a Shared<T, E>,
     value: Option<T>,
-    /// A producer whose ticket is no longer in the queue has been promised a place.
+    /// A producer whose ticket is no longer in the queue has a place reserved.
     ticket: Option<Ticket>,
 }
 
 impl<'a, T, E> Emit<'a, T, E> {
     #[inline]
-    pub(super) fn new(hub: &'a Hub<T, E>, value: T) -> Self {
+    pub(super) fn new(shared: &'a Shared<T, E>, value: T) -> Self {
         Self {
-            hub,
+            shared,
             value: Some(value),
             ticket: None,
         }
@@ -30,11 +30,11 @@ impl<'a, T, E> Emit<'a, T, E> {
 
     #[cold]
     fn withdraw(&mut self, ticket: Ticket) {
-        let mut state = self.hub.state.lock();
+        let mut state = self.shared.state.lock();
         let waker = state.queue.remove(ticket);
-        state.promised -= u64::from(waker.is_none());
+        state.reserved -= u64::from(waker.is_none());
         state.serve_producers();
-        self.hub.unlock(state);
+        self.shared.unlock(state);
     }
 }
 
@@ -45,15 +45,15 @@ impl<T, E> Future for Emit<'_, T, E> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let hub = self.hub;
-        let mut state = hub.state.lock();
+        let shared = self.shared;
+        let mut state = shared.state.lock();
         match self.ticket {
-            None if state.terminal.is_some() || state.admits_newcomer() => {}
+            None if state.ending.is_some() || state.can_emit_now() => {}
             None => {
                 let waker = cx.waker().clone();
                 self.ticket = Some(state.queue.push(|| waker));
                 state.serve_producers();
-                hub.unlock(state);
+                shared.unlock(state);
                 return Poll::Pending;
             }
             Some(ticket) => {
@@ -66,20 +66,19 @@ impl<T, E> Future for Emit<'_, T, E> {
         }
         // Waiting is free, so that many emits that wait cannot starve one that is ready. An `Emit`
         // lives for one value, so the number of that value stands in for a count of steps.
-        let pays =
-            state.terminal.is_some() || state.log.tail().is_multiple_of(STEPS_PER_UNIT.into());
+        let pays = state.ending.is_some() || state.log.tail().is_multiple_of(STEPS_PER_UNIT.into());
         if pays && !budget::try_step() {
             drop(state);
             return budget::yield_now(cx);
         }
         if self.ticket.take().is_some() {
-            state.promised -= 1;
+            state.reserved -= 1;
         }
         let value = self.value.take().expect("`Emit` polled after it ended");
-        if state.terminal.is_some() {
+        if state.ending.is_some() {
             return Poll::Ready(Err(Closed(value)));
         }
-        hub.push(state, value);
+        shared.push(state, value);
         Poll::Ready(Ok(()))
     }
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-/// The subject has had its terminal. This gives back the value that nobody got.
+/// The subject has completed or failed. This gives back the value that nobody got.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Closed<T>(pub T);
 
@@ -12,7 +12,7 @@ pub struct Closed<T>(pub T);
 pub enum TryEmitError<T> {
     /// The slowest reader is behind by the whole capacity.
     Full(T),
-    /// The subject has had its terminal.
+    /// The subject has completed or failed.
     Closed(T),
 }
 
@@ -30,7 +30,7 @@ impl<T> TryEmitError<T> {
 pub enum RecvError<E> {
     /// The subject failed. The stream ends after this.
     Failed(E),
-    /// Every producer was dropped with no terminal. The stream ends after this.
+    /// Every producer was dropped without `complete` or `fail`. The stream ends after this.
     Abandoned,
     /// A lossy subject dropped this many values before the reader got to them. A value comes next.
     Lagged(u64),

@@ -15,12 +15,12 @@ struct Entry<T> {
 }
 
 /// Values to drop. The usual one needs no allocation.
-pub(super) struct Spent<T> {
+pub(super) struct Removed<T> {
     first: Option<T>,
     rest: Vec<T>,
 }
 
-impl<T> Default for Spent<T> {
+impl<T> Default for Removed<T> {
     #[inline]
     fn default() -> Self {
         Self {
@@ -38,22 +38,22 @@ pub(super) struct Log<T> {
     floor: u64,
     /// How many of the newest values are history now, and at most.
     kept: usize,
-    most_kept: usize,
+    max_kept: usize,
     max_age: Option<Duration>,
     /// When each kept value was emitted, if age matters.
-    births: VecDeque<Instant>,
+    emitted_at: VecDeque<Instant>,
 }
 
 impl<T> Log<T> {
-    pub(super) fn new(most_kept: usize, max_age: Option<Duration>) -> Self {
+    pub(super) fn new(max_kept: usize, max_age: Option<Duration>) -> Self {
         Self {
             entries: VecDeque::new(),
             tail: 0,
             floor: 0,
             kept: 0,
-            most_kept,
+            max_kept,
             max_age,
-            births: VecDeque::new(),
+            emitted_at: VecDeque::new(),
         }
     }
 
@@ -68,58 +68,58 @@ impl<T> Log<T> {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, value: T, readers: usize, spent: &mut Spent<T>) {
+    pub(super) fn push(&mut self, value: T, readers: usize, removed: &mut Removed<T>) {
         self.entries.push_back(Entry {
             value,
             readers_left: readers,
         });
         self.tail += 1;
-        if self.most_kept > 0 {
-            self.kept = self.most_kept.min(self.kept + 1);
+        if self.max_kept > 0 {
+            self.kept = self.max_kept.min(self.kept + 1);
             if self.max_age.is_some() {
-                self.births.push_back(Instant::now());
+                self.emitted_at.push_back(Instant::now());
             }
         }
-        if self.most_kept > 0 || readers == 0 {
-            self.trim(spent);
+        if self.max_kept > 0 || readers == 0 {
+            self.trim(removed);
         }
     }
 
     #[inline]
-    pub(super) fn raise_floor(&mut self, floor: u64, spent: &mut Spent<T>) {
+    pub(super) fn raise_floor(&mut self, floor: u64, removed: &mut Removed<T>) {
         self.floor = floor;
-        self.trim(spent);
+        self.trim(removed);
     }
 
     /// Removes what is neither history nor needed by a reader.
-    pub(super) fn trim(&mut self, spent: &mut Spent<T>) {
+    pub(super) fn trim(&mut self, removed: &mut Removed<T>) {
         if let Some(max_age) = self.max_age {
-            self.births.drain(..self.births.len() - self.kept);
+            self.emitted_at.drain(..self.emitted_at.len() - self.kept);
             let now = Instant::now();
-            let is_too_old = |birth: &mut Instant| now - *birth >= max_age;
-            while self.births.pop_front_if(is_too_old).is_some() {}
-            self.kept = self.births.len();
+            let is_too_old = |at: &mut Instant| now - *at >= max_age;
+            while self.emitted_at.pop_front_if(is_too_old).is_some() {}
+            self.kept = self.emitted_at.len();
         }
         while self.entries.len() > self.kept {
             let is_lost = self.head() < self.floor;
-            let is_spent = |entry: &mut Entry<T>| is_lost || entry.readers_left == 0;
-            let Some(entry) = self.entries.pop_front_if(is_spent) else {
+            let is_unneeded = |entry: &mut Entry<T>| is_lost || entry.readers_left == 0;
+            let Some(entry) = self.entries.pop_front_if(is_unneeded) else {
                 break;
             };
-            match spent.first {
-                None => spent.first = Some(entry.value),
-                Some(_) => spent.rest.push(entry.value),
+            match removed.first {
+                None => removed.first = Some(entry.value),
+                Some(_) => removed.rest.push(entry.value),
             }
         }
     }
 
     /// Gives up the claim of a reader that has copied all values below `next`.
-    pub(super) fn leave(&mut self, next: u64, spent: &mut Spent<T>) {
+    pub(super) fn leave(&mut self, next: u64, removed: &mut Removed<T>) {
         let first = next.saturating_sub(self.head()) as usize;
         for entry in self.entries.range_mut(first..) {
             entry.readers_left -= 1;
         }
-        self.trim(spent);
+        self.trim(removed);
     }
 
     /// The history, oldest first. Call `trim` before.

@@ -7,11 +7,11 @@ mod builder;
 mod cursor;
 mod emit;
 mod error;
-mod hub;
 mod log;
 mod producer;
 mod reader;
 mod share;
+mod shared;
 mod stats;
 mod subscription;
 

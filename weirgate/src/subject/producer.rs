@@ -4,16 +4,17 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use super::hub::{Hub, State};
-use super::log::Spent;
-use super::{Emit, Reader, RecvError, SubjectBuilder, SubjectStats, Subscription, TryEmitError};
+use super::log::Removed;
+use super::shared::{Shared, State};
+use super::{Emit, Reader, RecvError, SubjectStats, Subscription, TryEmitError};
 use crate::sync::Ordering;
 
 /// Sends each value to every reader, and ends with a completion or a failure that they all see.
 ///
 /// Nothing is lost unless you ask for that: `emit` waits while the slowest reader is `capacity`
 /// values behind. Clones are producers of the same subject, and all readers see their values in one
-/// order. If the last producer is dropped with no terminal, readers get [`RecvError::Abandoned`].
+/// order. If the last producer is dropped without [`complete`](Self::complete) or
+/// [`fail`](Self::fail), readers get [`RecvError::Abandoned`].
 ///
 /// ```
 /// use futures::TryStreamExt;
@@ -40,65 +41,16 @@ use crate::sync::Ordering;
     "BehaviorSubject",
     "ReplaySubject"
 ))]
-pub struct Subject<T, E = Infallible>(pub(super) Arc<Hub<T, E>>);
+pub struct Subject<T, E = Infallible>(pub(super) Arc<Shared<T, E>>);
 
 impl<T, E> Subject<T, E> {
-    /// A subject whose readers get the values emitted after they subscribe.
-    ///
-    /// # Panics
-    ///
-    /// If `capacity` is 0.
-    #[track_caller]
-    pub fn publish(capacity: usize) -> Self {
-        Self::builder(capacity).build()
-    }
-
-    /// A subject whose readers get the latest value first, which is `initial` to begin with.
-    ///
-    /// # Panics
-    ///
-    /// If `capacity` is 0.
-    #[track_caller]
-    pub fn behavior(initial: T, capacity: usize) -> Self {
-        Self::builder(capacity).initial(initial).build()
-    }
-
-    /// A subject whose readers get the last `count` values first.
-    ///
-    /// # Panics
-    ///
-    /// If `count` or `capacity` is 0.
-    #[track_caller]
-    pub fn replay(count: usize, capacity: usize) -> Self {
-        Self::builder(capacity).replay(count).build()
-    }
-
-    /// As [`publish`](Self::publish), with options.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// let recent = weirgate::Subject::<String>::builder(256)
-    ///     .replay(10)
-    ///     .max_age(Duration::from_secs(60))
-    ///     .lossy()
-    ///     .build();
-    /// ```
-    ///
-    /// # Panics
-    ///
-    /// If `capacity` is 0.
-    #[track_caller]
-    pub fn builder(capacity: usize) -> SubjectBuilder<T, E> {
-        SubjectBuilder::new(capacity)
-    }
-
     /// Waits for room, and gives `value` to every reader. Waiting producers are served in turn.
     ///
     /// With no reader, the value goes only to the history, and is counted as `unheard`.
     ///
     /// # Errors
     ///
-    /// [`Closed`](crate::Closed) gives the value back if the subject has had its terminal.
+    /// [`Closed`](crate::Closed) gives the value back if the subject has completed or failed.
     ///
     /// # Cancel safety
     ///
@@ -116,10 +68,10 @@ impl<T, E> Subject<T, E> {
     #[inline]
     pub fn try_emit(&self, value: T) -> Result<(), TryEmitError<T>> {
         let mut state = self.0.state.lock();
-        if state.terminal.is_some() {
+        if state.ending.is_some() {
             return Err(TryEmitError::Closed(value));
         }
-        if !state.admits_newcomer() {
+        if !state.can_emit_now() {
             return Err(TryEmitError::Full(value));
         }
         self.0.push(state, value);
@@ -128,7 +80,7 @@ impl<T, E> Subject<T, E> {
 
     /// Ends the subject. Readers get what was emitted, and then their streams end.
     ///
-    /// The first terminal is final: false means that there has been one.
+    /// A subject ends only once: false means that it has already completed or failed.
     pub fn complete(&self) -> bool {
         self.0.end(Ok(()))
     }
@@ -143,7 +95,7 @@ impl<T, E> Subject<T, E> {
         Reader(self.0.clone())
     }
 
-    /// Waits until there are `count` subscriptions. False if the terminal came first.
+    /// Waits until there are `count` subscriptions. False if the subject ends first.
     ///
     /// # Cancel safety
     ///
@@ -162,15 +114,15 @@ impl<T, E> Subject<T, E> {
         self.0.stats()
     }
 
-    /// Waits until `condition` holds, or else for the terminal.
+    /// Waits until `condition` holds, or else until the subject ends.
     pub(super) async fn wait_for(&self, condition: impl Fn(&State<T, E>) -> bool) -> bool {
         tokio::task::coop::consume_budget().await;
         loop {
             let changed = self.0.changed.notified();
             {
                 let state = self.0.state.lock();
-                if state.terminal.is_some() || condition(&state) {
-                    return state.terminal.is_none();
+                if state.ending.is_some() || condition(&state) {
+                    return state.ending.is_none();
                 }
             }
             changed.await;
@@ -186,9 +138,9 @@ impl<T: Clone, E> Subject<T, E> {
 
     /// The newest value in the history. A `publish` subject has none.
     pub fn latest(&self) -> Option<T> {
-        let mut spent = Spent::default();
+        let mut removed = Removed::default();
         let mut state = self.0.state.lock();
-        state.log.trim(&mut spent);
+        state.log.trim(&mut removed);
         state.log.history().next_back().cloned()
     }
 }

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Subscription;
-use super::hub::Hub;
+use super::shared::Shared;
 
 /// Subscribes to a [`Subject`](crate::Subject), and can do nothing else. It comes from
 /// [`Subject::reader`](crate::Subject::reader).
-pub struct Reader<T, E = Infallible>(pub(super) Arc<Hub<T, E>>);
+pub struct Reader<T, E = Infallible>(pub(super) Arc<Shared<T, E>>);
 
 impl<T: Clone, E> Reader<T, E> {
     /// As [`Subject::subscribe`](crate::Subject::subscribe).

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::{fmt, mem};
 
 use futures_core::{FusedStream, Stream};
 
 use super::RecvError;
 use super::cursor::Cursor;
-use super::hub::{Hub, State, Terminal};
-use super::log::Spent;
+use super::log::Removed;
+use super::shared::{Ending, Shared, WakerKey};
 use crate::budget::Steps;
 use crate::sync::Ordering;
 
@@ -31,7 +31,7 @@ const BATCH_BYTES: usize = 16 * 1024;
 /// A `next()` that is dropped loses nothing.
 #[must_use = "a subscription that is not read holds the producers back"]
 pub struct Subscription<T, E = Infallible> {
-    hub: Arc<Hub<T, E>>,
+    shared: Arc<Shared<T, E>>,
     cursor: Arc<Cursor>,
     has_left: bool,
     is_lossy: bool,
@@ -41,32 +41,32 @@ pub struct Subscription<T, E = Infallible> {
     set_aside: usize,
     /// The number of the next value to copy.
     next: u64,
-    /// The hub's `alarms` when the reader last went to sleep, and its key among the sleepers.
-    sleep: Option<(u64, usize)>,
+    /// From the last time that the reader had to wait.
+    waker_key: Option<WakerKey>,
     steps: Steps,
 }
 
 impl<T: Clone, E> Subscription<T, E> {
-    pub(super) fn new(hub: &Arc<Hub<T, E>>) -> Self {
+    pub(super) fn new(shared: &Arc<Shared<T, E>>) -> Self {
         // Made before the guard, so that they are dropped after it even if a `clone` panics.
-        let (mut spent, mut batch) = (Spent::default(), VecDeque::new());
-        let mut state = hub.state.lock();
-        state.log.trim(&mut spent);
+        let (mut removed, mut batch) = (Removed::default(), VecDeque::new());
+        let mut state = shared.state.lock();
+        state.log.trim(&mut removed);
         batch.extend(state.log.history().cloned());
         let next = state.log.tail();
         let subscription = Self {
-            hub: hub.clone(),
+            shared: shared.clone(),
             cursor: state.cursors.add(next),
             has_left: false,
             is_lossy: state.is_lossy,
             set_aside: batch.len(),
             batch,
             next,
-            sleep: None,
+            waker_key: None,
             steps: Steps::default(),
         };
         drop(state);
-        hub.changed.notify_waiters();
+        shared.changed.notify_waiters();
         subscription
     }
 
@@ -75,8 +75,8 @@ impl<T: Clone, E> Subscription<T, E> {
     /// The next value is set aside, or a reader that is always behind would get nothing but `Lagged`.
     #[inline(never)]
     fn catch_up(&mut self) -> u64 {
-        let mut state = self.hub.state.lock();
-        let (floor, position) = (self.hub.floor.load(Ordering::Relaxed), self.position());
+        let mut state = self.shared.state.lock();
+        let (floor, position) = (self.shared.floor.load(Ordering::Relaxed), self.position());
         let (missed, lost_copies) = (floor - position, self.next.min(floor) - position);
         if self.next <= floor {
             let mut next = floor;
@@ -93,14 +93,14 @@ impl<T: Clone, E> Subscription<T, E> {
 }
 
 impl<T: Clone, E: Clone> Subscription<T, E> {
-    /// Fills the batch. Gives the terminal if nothing is left to fill it with.
+    /// Fills the batch. Gives how the subject ended if nothing is left to fill it with.
     #[inline(never)]
-    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Terminal<E>>> {
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Ending<E>>> {
         if self.has_left {
             return Poll::Ready(Some(Ok(())));
         }
-        let mut state = self.hub.state.lock();
-        if self.next < self.hub.floor.load(Ordering::Relaxed) {
+        let mut state = self.shared.state.lock();
+        if self.next < self.shared.floor.load(Ordering::Relaxed) {
             return Poll::Ready(None);
         }
         if self.next < state.log.tail() {
@@ -108,13 +108,13 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
             state.log.copy(&mut self.next, most, &mut self.batch);
             return Poll::Ready(None);
         }
-        if let Some(terminal) = state.terminal.clone() {
+        if let Some(ending) = state.ending.clone() {
             drop(state);
             self.leave();
-            return Poll::Ready(Some(terminal));
+            return Poll::Ready(Some(ending));
         }
-        let _stale = state.stop_sleeping(self.sleep);
-        self.sleep = Some((state.alarms, state.sleepers.insert(cx.waker().clone())));
+        let _stale = state.remove_waker(self.waker_key);
+        self.waker_key = Some(state.insert_waker(cx.waker().clone()));
         drop(state);
         Poll::Pending
     }
@@ -141,36 +141,29 @@ impl<T, E> Subscription<T, E> {
     fn has_lagged(&self) -> bool {
         self.is_lossy
             && self.set_aside == 0
-            && self.position() < self.hub.floor.load(Ordering::Acquire)
+            && self.position() < self.shared.floor.load(Ordering::Acquire)
     }
 
     #[cold]
     fn unblock_producers(&self) {
-        let mut state = self.hub.state.lock();
+        let mut state = self.shared.state.lock();
         state.unblock(&self.cursor);
-        self.hub.unlock(state);
+        self.shared.unlock(state);
     }
 
     fn leave(&mut self) {
         if mem::replace(&mut self.has_left, true) {
             return;
         }
-        let mut spent = Spent::default();
-        let mut state = self.hub.state.lock();
-        let _waker = state.stop_sleeping(self.sleep.take());
-        let floor = self.hub.floor.load(Ordering::Relaxed);
+        let mut removed = Removed::default();
+        let mut state = self.shared.state.lock();
+        let _waker = state.remove_waker(self.waker_key.take());
+        let floor = self.shared.floor.load(Ordering::Relaxed);
         state.stats.lagged += floor.saturating_sub(self.position());
         state.cursors.remove(&self.cursor);
-        state.log.leave(self.next, &mut spent);
+        state.log.leave(self.next, &mut removed);
         state.unblock(&self.cursor);
-        self.hub.unlock(state);
-    }
-}
-
-impl<T, E> State<T, E> {
-    fn stop_sleeping(&mut self, sleep: Option<(u64, usize)>) -> Option<Waker> {
-        let (_, key) = sleep.filter(|(alarms, _)| *alarms == self.alarms)?;
-        self.sleepers.try_remove(key)
+        self.shared.unlock(state);
     }
 }
 
@@ -190,8 +183,8 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
                 ready!(self.steps.poll_step(cx));
                 return Poll::Ready(self.hand_out().map(Ok));
             }
-            if let Some(terminal) = ready!(self.poll_batch(cx)) {
-                return Poll::Ready(terminal.err().map(Err));
+            if let Some(ending) = ready!(self.poll_batch(cx)) {
+                return Poll::Ready(ending.err().map(Err));
             }
         }
     }

@@ -92,7 +92,7 @@ fn producers_are_served_in_turn_and_one_that_leaves_passes_its_place_on() {
 }
 
 #[test]
-fn the_terminal_gives_waiting_producers_their_values_back() {
+fn the_end_gives_waiting_producers_their_values_back() {
     on_both_runtimes!(async {
         let subject = Subject::<u32>::publish(1);
         let reader = subject.subscribe();

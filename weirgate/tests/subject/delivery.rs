@@ -13,7 +13,7 @@ use crate::all;
 use crate::support::{ms, on_both_runtimes, on_paused_clock, waiting};
 
 #[test]
-fn a_reader_gets_what_follows_its_subscription_and_the_first_terminal() {
+fn a_reader_gets_what_follows_its_subscription_and_the_first_ending() {
     on_both_runtimes!(async {
         let subject = Subject::publish(4);
         subject.emit(1).await.unwrap();
@@ -48,7 +48,7 @@ fn a_failure_follows_the_values_and_reaches_late_readers() {
 }
 
 #[test]
-fn a_late_reader_gets_the_latest_value_or_the_history_and_then_the_terminal() {
+fn a_late_reader_gets_the_latest_value_or_the_history_and_then_the_end() {
     on_both_runtimes!(async {
         let (behavior, replay) = (Subject::<_>::behavior(0, 1), Subject::<_>::replay(3, 1));
         assert_eq!((behavior.latest(), replay.latest()), (Some(0), None));
@@ -137,7 +137,7 @@ fn many_producers_give_one_order_to_all_readers() {
 }
 
 #[test]
-fn a_wait_for_subscribers_ends_at_the_count_or_at_the_terminal() {
+fn a_wait_for_subscribers_ends_at_the_count_or_at_the_end() {
     let subject = Subject::<u32>::publish(1);
     let mut two = waiting(subject.wait_for_subscribers(2));
     let mut three = waiting(subject.wait_for_subscribers(3));

@@ -33,7 +33,7 @@ struct Model {
     /// The values of waiting emits, oldest first. The first `promised` have been given a place.
     waiting: Vec<usize>,
     promised: usize,
-    terminal: Option<Option<Item<usize, ()>>>,
+    ending: Option<Option<Item<usize, ()>>>,
     emitted: u64,
     unheard: u64,
     lagged: u64,
@@ -50,7 +50,7 @@ impl Model {
     }
 
     fn promise_places(&mut self) {
-        while self.promised < self.waiting.len() && (self.has_room() || self.terminal.is_some()) {
+        while self.promised < self.waiting.len() && (self.has_room() || self.ending.is_some()) {
             self.promised += 1;
         }
     }
@@ -64,7 +64,7 @@ impl Model {
     }
 
     fn emit(&mut self, value: usize) -> Poll<Result<(), Closed<usize>>> {
-        if self.terminal.is_some() {
+        if self.ending.is_some() {
             return Poll::Ready(Err(Closed(value)));
         }
         if !self.has_room() {
@@ -109,11 +109,11 @@ impl Model {
             return Poll::Ready(Some(Ok(value)));
         }
         inbox.is_asleep = true;
-        let Some(terminal) = self.terminal.clone() else {
+        let Some(ending) = self.ending.clone() else {
             return Poll::Pending;
         };
         self.inboxes.remove(index);
-        Poll::Ready(terminal)
+        Poll::Ready(ending)
     }
 
     fn may_hold(&self, value: usize) -> bool {
@@ -236,13 +236,13 @@ async fn check(seed: u64) {
                 assert_eq!(subject.latest().map(|value| *value), latest, "{at}");
             }
             59 if step > 100 => {
-                let (is_first, terminal) = if rng.bool() {
+                let (is_first, ending) = if rng.bool() {
                     (subject.complete(), None)
                 } else {
                     (subject.fail(()), Some(Err(RecvError::Failed(()))))
                 };
-                assert_eq!(is_first, model.terminal.is_none(), "{at}");
-                model.terminal.get_or_insert(terminal);
+                assert_eq!(is_first, model.ending.is_none(), "{at}");
+                model.ending.get_or_insert(ending);
             }
             60.. if !readers.is_empty() => {
                 let index = rng.usize(..readers.len());
@@ -260,7 +260,7 @@ async fn check(seed: u64) {
             assert_eq!(emit.is_woken(), index < model.promised, "{at}");
         }
         for (reader, inbox) in iter::zip(&readers, &model.inboxes) {
-            let has_news = !inbox.live.is_empty() || model.terminal.is_some();
+            let has_news = !inbox.live.is_empty() || model.ending.is_some();
             assert_eq!(reader.is_woken(), inbox.is_asleep && has_news, "{at}");
         }
         values.alive.retain(|(_, value)| value.strong_count() > 0);
@@ -279,7 +279,7 @@ async fn check(seed: u64) {
                 readers.len(),
                 model.buffered(),
                 emits.len() - model.promised,
-                model.terminal.is_some()
+                model.ending.is_some()
             ),
             "{at}"
         );

@@ -75,7 +75,7 @@ fn a_panic_in_the_input_reaches_the_task_and_abandons_the_subject() {
 }
 
 #[test]
-fn a_terminal_from_elsewhere_ends_the_feed_wherever_it_waits() {
+fn an_end_from_elsewhere_ends_the_feed_wherever_it_waits() {
     on_paused_clock(async {
         // For a reader, for the input, and for room.
         for (readers, items) in [(0, 0), (1, 0), (1, 5)] {

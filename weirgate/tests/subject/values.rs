@@ -47,7 +47,7 @@ fn a_value_is_dropped_outside_the_lock_once_no_reader_needs_it() {
         subject.complete();
         subject.fail(value());
         drop(subject.emit(value()).await);
-        assert_eq!(alive.now(), 0, "after the terminal");
+        assert_eq!(alive.now(), 0, "after the end");
     });
 }
 
