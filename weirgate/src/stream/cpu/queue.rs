@@ -10,7 +10,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
 
 use super::batch::Batch;
 use crate::context::Context;
@@ -19,7 +18,8 @@ use crate::pool::Pool;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, register, wake};
 use crate::task::Task;
 
-const SHIFT_TIME: Duration = Duration::from_millis(1);
+/// How many batches a job maps before it goes to the back of the pool's queue: about 1 ms of work.
+const BATCHES_PER_JOB: usize = 10;
 
 /// What became of consecutive items.
 pub(super) enum Outcome<R> {
@@ -149,6 +149,12 @@ impl<T, R> Drop for BatchQueue<T, R> {
 }
 
 impl<T, R> State<T, R> {
+    /// Whether a job that has mapped `batches` should leave the rest to a new job.
+    fn should_requeue(&self, batches: usize) -> bool {
+        // An item that fills a batch alone may take any time, so others wait for only one.
+        !self.waiting.is_empty() && (batches >= BATCHES_PER_JOB || self.batch_size == 1)
+    }
+
     /// Stores an outcome, and returns the consumer if it waits for this one.
     fn store(&mut self, first: u64, outcome: Outcome<R>) -> Option<Waker> {
         self.done.insert(first, outcome);
@@ -208,14 +214,15 @@ impl<T: Send + 'static, R: Send + 'static> BatchJob<T, R> {
     where
         F: FnOnce(T) -> R + Clone + Send + 'static,
     {
-        let started = Instant::now();
         let worked = Panic::catch(|| {
+            let mut batches = 0;
             while let Some(batch) = self.take(&f) {
                 self.map(batch, &f);
                 if self.shared.pool.is_closed() {
                     break;
                 }
-                if started.elapsed() > SHIFT_TIME && !self.shared.state.lock().waiting.is_empty() {
+                batches += 1;
+                if self.shared.state.lock().should_requeue(batches) {
                     return true;
                 }
             }
