@@ -712,7 +712,7 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// Items that come before the first of `other` are dropped. What `other` has ready is read
     /// just before an item is paired, so it wins a tie; after 1,024 of its items in a row, this
-    /// stream gets a turn.
+    /// stream is polled.
     ///
     /// ```text
     /// input   -1---2--3----4--|
@@ -770,7 +770,7 @@ pub trait FlowExt: Stream + Sized {
     /// Maps each item to a stream and gives the items of the newest, dropping the one before it.
     ///
     /// What the input has ready is read first, so a stream that is already out of date gives nothing;
-    /// after 1,024 input items in a row, the newest stream gets a turn. The output ends when the
+    /// after 1,024 input items in a row, the newest stream is polled. The output ends when the
     /// input and the last stream have.
     ///
     /// ```text

@@ -85,7 +85,7 @@ impl<T> ReadAhead<T> {
         }
     }
 
-    /// The next item, or at the end how the task ended. Pass that to [`resume_failure`] if it is an error.
+    /// The next item, or at the end how the task ended. Pass an error to [`resume_failure`].
     #[inline]
     pub(super) fn poll_next(
         &mut self,
