@@ -1,7 +1,7 @@
 //! Subjects share their thread, and wake the right task.
 
-use futures::StreamExt;
 use futures::future::select_all;
+use futures::{FutureExt, StreamExt};
 use weirgate::Subject;
 
 use crate::support::{on_both_runtimes, on_paused_clock, waiting};
@@ -70,7 +70,7 @@ fn a_next_that_is_dropped_loses_nothing() {
         let (mut seen, mut dropped) = (Vec::new(), 0);
         while seen.len() < 5000 {
             // Once the budget is spent, `next` is pending though it has values.
-            if let Some(item) = futures::FutureExt::now_or_never(reader.next()) {
+            if let Some(item) = reader.next().now_or_never() {
                 seen.push(item.unwrap().unwrap());
             } else {
                 dropped += 1;
@@ -79,4 +79,25 @@ fn a_next_that_is_dropped_loses_nothing() {
         }
         assert!(dropped > 0 && seen.into_iter().eq(0..5000));
     });
+}
+
+/// How many values a new task reads before it has to yield, if `count` are ready.
+async fn reads_before_a_yield(count: u32) -> usize {
+    let subject = Subject::<u32>::publish(5000);
+    let mut reader = subject.subscribe();
+    for value in 0..count {
+        subject.try_emit(value).unwrap();
+    }
+    let read = async move { std::iter::from_fn(|| reader.next().now_or_never()).count() };
+    tokio::spawn(read).await.unwrap()
+}
+
+#[tokio::test]
+async fn when_a_reader_yields_does_not_depend_on_its_neighbours() {
+    let alone = reads_before_a_yield(5000).await;
+    assert!(alone < 5000);
+    for count in 1..8 {
+        reads_before_a_yield(count).await;
+        assert_eq!(reads_before_a_yield(5000).await, alone);
+    }
 }
