@@ -237,6 +237,15 @@ call_forms! {
         assert_eq!(traced(hedge(LONG, &budget, || first_row(&db))).await, Ok("10"));
     }
 
+    a_retry_takes_a_deadline_and_a_signal_before_or_after_its_call {
+        let (db, budget) = (database(), RetryBudget::new(0.1, 10));
+        let retry = Retry::new([LONG], &budget);
+        let early = retry.clone().before(context::deadline()).until(context::cancelled());
+        assert_eq!(traced(early.run(|| first_row(&db))).await, Ok("10"));
+        let late = retry.run(|| first_row(&[])).until(first_row(&db)).when(|error| error.len() > 1);
+        assert_eq!(traced(late.before(Instant::now() + 2 * LONG)).await, Err("no rows"));
+    }
+
     a_pool_runs_closures {
         for pool in [Pool::blocking(32, 1024), Pool::cpu(1024)] {
             let db = database();

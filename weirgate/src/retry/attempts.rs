@@ -1,68 +1,141 @@
 //! One call, tried again after each of a list of delays.
 
 use std::fmt;
-use std::pin::Pin;
+use std::future::{Pending, pending};
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
+use tokio::task::coop;
+use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::RetryBudget;
-use crate::budget::poll_step;
-use crate::{clock, context};
+use crate::clock;
 
-/// Tries a call again after each of its delays, as far as a [`RetryBudget`] allows.
-///
-/// The delays are any iterator of `Duration`s, such as an array or one of `backon`'s backoffs. Give
-/// them jitter, so that callers that fail together do not come back together.
-///
-/// ```
-/// use std::io::{Error, ErrorKind};
-/// use std::time::Duration;
-/// use weirgate::{Retry, RetryBudget};
-///
-/// # async fn call() -> Result<u32, Error> { Ok(42) }
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
-/// let budget = RetryBudget::new(0.1, 10);
-/// let answer = Retry::new([50, 200].map(Duration::from_millis), &budget)
-///     .run(|| call())
-///     .when(|error| error.kind() == ErrorKind::TimedOut)
-///     .await?;
-/// assert_eq!(answer, 42);
-/// # Ok(()) }
-/// ```
-#[derive(Debug, Clone)]
-#[must_use = "call `run` with the work to try"]
-pub struct Retry<'a, I> {
-    delays: I,
-    budget: &'a RetryBudget,
+pin_project! {
+    /// Tries a call again after each of its delays, as far as a [`RetryBudget`] allows.
+    ///
+    /// The delays are any iterator of `Duration`s, such as an array or one of `backon`'s backoffs. Give
+    /// them jitter, so that callers that fail together do not come back together.
+    ///
+    /// The context's deadline and cancel signal do not end the retries, so work that is winding up can
+    /// still flush. [`before`](Self::before) and [`until`](Self::until) ask for that.
+    ///
+    /// ```
+    /// use std::io::{Error, ErrorKind};
+    /// use std::time::Duration;
+    /// use weirgate::{Retry, RetryBudget};
+    ///
+    /// # async fn call() -> Result<u32, Error> { Ok(42) }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Error> {
+    /// let budget = RetryBudget::new(0.1, 10);
+    /// let answer = Retry::new([50, 200].map(Duration::from_millis), &budget)
+    ///     .run(|| call())
+    ///     .when(|error| error.kind() == ErrorKind::TimedOut)
+    ///     .await?;
+    /// assert_eq!(answer, 42);
+    /// # Ok(()) }
+    /// ```
+    #[derive(Debug, Clone)]
+    #[must_use = "call `run` with the work to try"]
+    pub struct Retry<'a, I, U = Pending<()>> {
+        delays: I,
+        budget: &'a RetryBudget,
+        deadline: Option<Instant>,
+        #[pin]
+        stop: U,
+    }
 }
 
 impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
     /// At most one retry for each of `delays`.
     pub fn new(delays: impl IntoIterator<IntoIter = I>, budget: &'a RetryBudget) -> Self {
-        let delays = delays.into_iter();
-        Self { delays, budget }
+        Self {
+            delays: delays.into_iter(),
+            budget,
+            deadline: None,
+            stop: pending(),
+        }
+    }
+
+    /// Gives up with the last error once `stop` has resolved, even in the middle of a delay.
+    ///
+    /// The first try is always made, and a try that is running is left to end. `stop` is polled only
+    /// between tries.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use weirgate::{Retry, RetryBudget, context};
+    ///
+    /// # async fn call() -> std::io::Result<u32> { Ok(42) }
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> std::io::Result<()> {
+    /// let answer = Retry::new([Duration::from_secs(1); 5], &RetryBudget::new(0.1, 10))
+    ///     .before(context::deadline())
+    ///     .until(context::cancelled())
+    ///     .run(call)
+    ///     .await?;
+    /// assert_eq!(answer, 42);
+    /// # Ok(()) }
+    /// ```
+    pub fn until<U: Future>(self, stop: U) -> Retry<'a, I, U> {
+        Retry {
+            delays: self.delays,
+            budget: self.budget,
+            deadline: self.deadline,
+            stop,
+        }
+    }
+}
+
+impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
+    /// Gives up with the last error, at once, when the next delay would reach `deadline`.
+    ///
+    /// It takes an `Instant`, or an `Option` such as [`context::deadline`](crate::context::deadline)
+    /// gives. Of several, the earliest holds. The first try is always made, and a try that is running
+    /// is left to end: [`timeout`](crate::timeout) stops one.
+    pub fn before(mut self, deadline: impl Into<Option<Instant>>) -> Self {
+        self.deadline = clock::earliest(self.deadline, deadline.into());
+        self
     }
 
     /// Awaits `call` until it succeeds or may not be tried again, and gives its last result.
     ///
     /// # Errors
     ///
-    /// The last try's error, as soon as the delays or the budget are used up, the next delay would
-    /// reach the [context's deadline](context::deadline), or the work is
-    /// [asked to wind up](context::cancelled). That can end a delay, so the error is kept through it.
+    /// The last try's error, as soon as the delays or the budget are used up, or
+    /// [`when`](Retrying::when), [`before`](Self::before) or [`until`](Self::until) rules out a retry.
     ///
     /// # Cancel safety
     ///
     /// Dropping the call drops the try that is running. A retry that was paid for is not refunded.
-    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, T, E>
+    pub fn run<F, Fut, T, E>(self, call: F) -> Retrying<'a, I, F, Fut, AnyError<E>, T, E, U>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
         Retrying::new(self, call, |_| true)
+    }
+
+    /// Pays for the next try and starts its delay, or gives `error` back if there is to be none.
+    fn pause<E>(mut self: Pin<&mut Self>, error: E, cx: &mut Context<'_>) -> Result<Pause<E>, E> {
+        if !self.as_mut().is_stopped(cx)
+            && let this = self.project()
+            && let Some(delay) = this.delays.next()
+            && let Some(due) = clock::after(delay)
+            && this.deadline.is_none_or(|deadline| due < deadline)
+            && this.budget.try_spend()
+        {
+            let sleep = (!delay.is_zero()).then(|| Box::pin(sleep_until(due)));
+            return Ok(Pause { error, sleep });
+        }
+        Err(error)
+    }
+
+    fn is_stopped(self: Pin<&mut Self>, cx: &mut Context<'_>) -> bool {
+        // A try that used up the task's budget must not hide a signal that has fired.
+        let stop = pin!(coop::unconstrained(self.project().stop));
+        stop.poll(cx).is_ready()
     }
 }
 
@@ -72,23 +145,24 @@ type AnyError<E> = fn(&E) -> bool;
 pin_project! {
     /// The future of [`Retry::run`].
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Retrying<'a, I, F, Fut, P, T, E> {
-        retry: Retry<'a, I>,
+    pub struct Retrying<'a, I, F, Fut, P, T, E, U = Pending<()>> {
+        #[pin]
+        retry: Retry<'a, I, U>,
         call: F,
         is_transient: P,
         #[pin]
         attempt: Option<Fut>,
         pause: Option<Pause<E>>,
         // So that `Future` needs no bounds, which the compiler cannot prove in a check for `Send`.
-        run: fn(Pin<&mut Retrying<'a, I, F, Fut, P, T, E>>, &mut Context<'_>) -> Poll<Result<T, E>>,
+        run: fn(Pin<&mut Retrying<'a, I, F, Fut, P, T, E, U>>, &mut Context<'_>) -> Poll<Result<T, E>>,
     }
 }
 
 /// The time between a failure and the next try.
 struct Pause<E> {
     error: E,
-    /// `Some` if the work is asked to wind up first. Boxed, so that first tries stay small.
-    end: Pin<Box<dyn Future<Output = Option<()>> + Send + Sync>>,
+    /// `None` for a delay of zero, which Tokio would round up. Boxed, so that first tries stay small.
+    sleep: Option<Pin<Box<Sleep>>>,
 }
 
 impl<'a, I, F, Fut, P, T, E> Retrying<'a, I, F, Fut, P, T, E>
@@ -98,7 +172,21 @@ where
     Fut: Future<Output = Result<T, E>>,
     P: FnMut(&E) -> bool,
 {
-    fn new(retry: Retry<'a, I>, call: F, is_transient: P) -> Self {
+    /// As [`Retry::until`].
+    pub fn until<U: Future>(self, stop: U) -> Retrying<'a, I, F, Fut, P, T, E, U> {
+        Retrying::new(self.retry.until(stop), self.call, self.is_transient)
+    }
+}
+
+impl<'a, I, F, Fut, P, T, E, U> Retrying<'a, I, F, Fut, P, T, E, U>
+where
+    I: Iterator<Item = Duration>,
+    F: FnMut() -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+    P: FnMut(&E) -> bool,
+    U: Future,
+{
+    fn new(retry: Retry<'a, I, U>, call: F, is_transient: P) -> Self {
         Self {
             retry,
             call,
@@ -110,11 +198,17 @@ where
     }
 
     /// Retries only the errors for which `is_transient` is true. The default is all of them.
-    pub fn when<Q>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, T, E>
+    pub fn when<Q>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, T, E, U>
     where
         Q: FnMut(&E) -> bool,
     {
         Retrying::new(self.retry, self.call, is_transient)
+    }
+
+    /// As [`Retry::before`].
+    pub fn before(mut self, deadline: impl Into<Option<Instant>>) -> Self {
+        self.retry = self.retry.before(deadline);
+        self
     }
 
     #[inline]
@@ -122,38 +216,31 @@ where
         let mut this = self.project();
         loop {
             if this.attempt.is_none() {
-                if let Some(pause) = this.pause {
-                    ready!(poll_step(cx));
-                    let is_cancelled = ready!(pause.end.as_mut().poll(cx)).is_some();
-                    if let Some(pause) = this.pause.take()
-                        && is_cancelled
-                    {
-                        return Poll::Ready(Err(pause.error));
-                    }
-                } else {
-                    this.retry.budget.count_first_try();
+                if let Some(pause) = this.pause.take_if(|_| this.retry.as_mut().is_stopped(cx)) {
+                    return Poll::Ready(Err(pause.error));
                 }
+                match this.pause.as_mut().map(|pause| &mut pause.sleep) {
+                    Some(Some(sleep)) => ready!(sleep.as_mut().poll(cx)),
+                    Some(None) => ready!(coop::poll_proceed(cx)).made_progress(),
+                    None => this.retry.budget.count_first_try(),
+                }
+                *this.pause = None;
                 this.attempt.set(Some((this.call)()));
             }
             let attempt = this.attempt.as_mut().as_pin_mut().expect("set above");
             let result = ready!(attempt.poll(cx));
             this.attempt.set(None);
-            let Err(error) = result else {
-                return Poll::Ready(result);
-            };
-            if !(this.is_transient)(&error) {
-                return Poll::Ready(Err(error));
+            match result {
+                Err(error) if (this.is_transient)(&error) => {
+                    *this.pause = Some(this.retry.as_mut().pause(error, cx)?);
+                }
+                result => return Poll::Ready(result),
             }
-            let Some(due) = this.retry.book() else {
-                return Poll::Ready(Err(error));
-            };
-            let end = Box::pin(clock::until(Some(due), context::cancelled()));
-            *this.pause = Some(Pause { error, end });
         }
     }
 }
 
-impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P, T, E> {
+impl<I, F, Fut, P, T, E, U> Future for Retrying<'_, I, F, Fut, P, T, E, U> {
     type Output = Result<T, E>;
 
     #[inline]
@@ -162,16 +249,7 @@ impl<I, F, Fut, P, T, E> Future for Retrying<'_, I, F, Fut, P, T, E> {
     }
 }
 
-impl<I: Iterator<Item = Duration>> Retry<'_, I> {
-    /// Pays for the next try, and says when it is due.
-    fn book(&mut self) -> Option<Instant> {
-        let due = clock::after(self.delays.next()?)?;
-        let is_in_time = context::deadline().is_none_or(|deadline| due < deadline);
-        (is_in_time && !context::is_cancelled() && self.budget.try_spend()).then_some(due)
-    }
-}
-
-impl<I, F, Fut, P, T, E> fmt::Debug for Retrying<'_, I, F, Fut, P, T, E> {
+impl<I, F, Fut, P, T, E, U> fmt::Debug for Retrying<'_, I, F, Fut, P, T, E, U> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Retrying").finish_non_exhaustive()
     }

@@ -1,13 +1,18 @@
-use std::future::{Ready, ready};
+use std::future::{Ready, poll_fn, ready};
 use std::iter::repeat;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::task::Poll;
 use std::thread;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::{StreamExt, stream};
+use tokio::sync::oneshot;
+use tokio::task::coop;
 use tokio::time::{Instant, sleep};
-use weirgate::{Retry, RetryBudget, TaskGroup, timeout};
+use weirgate::{DeadlineExceeded, FlowExt, Retry, RetryBudget, TaskGroup, context, timeout};
 
 use crate::support::{ms, on_both_runtimes, on_paused_clock};
 
@@ -15,6 +20,15 @@ use crate::support::{ms, on_both_runtimes, on_paused_clock};
 fn failing() -> impl FnMut() -> Ready<Result<(), u128>> {
     let start = Instant::now();
     move || ready(Err(start.elapsed().as_millis()))
+}
+
+/// A call that fails once, and then gives the number of its tries.
+fn failing_once() -> impl FnMut() -> Ready<Result<u32, ()>> {
+    let mut tries = 0;
+    move || {
+        tries += 1;
+        ready(if tries == 1 { Err(()) } else { Ok(tries) })
+    }
 }
 
 fn ample() -> RetryBudget {
@@ -94,6 +108,7 @@ fn a_delay_that_reaches_the_deadline_or_never_ends_is_not_slept_or_paid_for() {
     on_paused_clock(async {
         let (budget, start) = (RetryBudget::new(0.0, 10), Instant::now());
         let retry = Retry::new(repeat(ms(50)), &budget).run(failing());
+        let retry = async { retry.before(context::deadline()).await };
         assert_eq!(timeout(ms(150), retry).await, Ok(Err(100)));
         let retry = Retry::new([Duration::MAX], &budget).run(failing());
         assert_eq!(retry.await, Err(0));
@@ -102,11 +117,87 @@ fn a_delay_that_reaches_the_deadline_or_never_ends_is_not_slept_or_paid_for() {
 }
 
 #[test]
-fn winding_up_ends_a_delay_with_the_last_error() {
+fn the_earliest_of_several_deadlines_holds() {
+    on_paused_clock(async {
+        let (budget, start) = (ample(), Instant::now());
+        let retry = Retry::new([ms(50); 9], &budget).before(start + ms(120));
+        let retry = retry.run(failing()).before(None).before(start + ms(300));
+        assert_eq!(retry.await, Err(100));
+    });
+}
+
+#[test]
+fn a_timeout_around_a_retry_ends_it_with_its_own_error() {
+    on_paused_clock(async {
+        let budget = ample();
+        let retry = Retry::new(repeat(ms(50)), &budget).run(failing());
+        assert_eq!(timeout(ms(120), retry).await, Err(DeadlineExceeded));
+    });
+}
+
+#[test]
+fn a_consumers_timeout_does_not_end_the_retries_of_mapped_items() {
+    on_paused_clock(async {
+        let item = async |_| Retry::new([ms(100)], &ample()).run(failing_once()).await;
+        let mut items = pin!(stream::iter(0..100).map_concurrent(16, item));
+        let mut results = Vec::new();
+        while results.len() < 100 {
+            if let Ok(result) = timeout(ms(50), items.next()).await {
+                results.push(result.unwrap());
+            }
+        }
+        assert_eq!(results, [Ok(2); 100]);
+    });
+}
+
+#[test]
+fn a_flush_in_a_drain_is_retried() {
+    on_paused_clock(async {
+        let group = TaskGroup::new();
+        let task = group.spawn(async {
+            context::cancelled().await;
+            Retry::new([ms(100)], &ample()).run(failing_once()).await
+        });
+        assert!(group.shutdown(ms(10_000)).await.is_clean());
+        assert_eq!(task.await, Ok(Ok(2)));
+    });
+}
+
+#[test]
+fn a_signal_during_a_try_lets_it_end_and_no_retry_is_paid_for() {
+    on_paused_clock(async {
+        let budget = RetryBudget::new(0.0, 10);
+        let (stop, stopped) = oneshot::channel();
+        let mut stop = Some(stop);
+        let call = || {
+            stop.take().expect("a second try").send(()).unwrap();
+            async {
+                sleep(ms(10)).await;
+                // With the task's budget used up, a channel says that it is not ready.
+                poll_fn(|cx| {
+                    while let Poll::Ready(unit) = coop::poll_proceed(cx) {
+                        unit.made_progress();
+                    }
+                    Poll::Ready(Err::<(), _>("ended"))
+                })
+                .await
+            }
+        };
+        let retry = Retry::new([ms(0)], &budget).until(stopped).run(call);
+        assert_eq!((retry.await, budget.available()), (Err("ended"), 10));
+    });
+}
+
+#[test]
+fn until_ends_a_delay_with_the_last_error() {
     on_paused_clock(async {
         let (group, start) = (TaskGroup::new(), Instant::now());
         let delays = [10, 60_000].map(ms);
-        let task = group.spawn(async move { Retry::new(delays, &ample()).run(failing()).await });
+        let task = group.spawn(async move {
+            let budget = ample();
+            let retry = Retry::new(delays, &budget).run(failing());
+            retry.until(context::cancelled()).await
+        });
         sleep(ms(100)).await;
         group.shutdown(ms(5_000)).await;
         assert_eq!((task.await, start.elapsed()), (Ok(Err(10)), ms(100)));
