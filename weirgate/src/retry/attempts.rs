@@ -11,6 +11,7 @@ use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::RetryBudget;
+use super::nesting::Marks;
 use crate::clock;
 
 pin_project! {
@@ -152,6 +153,7 @@ pin_project! {
         is_transient: P,
         #[pin]
         attempt: Option<Fut>,
+        marks: Marks,
         pause: Option<Pause<E>>,
         // So that `Future` needs no bounds, which the compiler cannot prove in a check for `Send`.
         run: fn(Pin<&mut Retrying<'a, I, F, Fut, P, T, E, U>>, &mut Context<'_>) -> Poll<Result<T, E>>,
@@ -192,6 +194,7 @@ where
             call,
             is_transient,
             attempt: None,
+            marks: Marks::default(),
             pause: None,
             run: Self::poll_tries,
         }
@@ -222,13 +225,16 @@ where
                 match this.pause.as_mut().map(|pause| &mut pause.sleep) {
                     Some(Some(sleep)) => ready!(sleep.as_mut().poll(cx)),
                     Some(None) => ready!(coop::poll_proceed(cx)).made_progress(),
-                    None => this.retry.budget.count_first_try(),
+                    None => {}
                 }
-                *this.pause = None;
-                this.attempt.set(Some((this.call)()));
+                *this.marks = match this.pause.take() {
+                    Some(_) => Marks::extra_try(this.retry.budget),
+                    None => Marks::first_try(this.retry.budget),
+                };
+                this.marks.enter(|| this.attempt.set(Some((this.call)())));
             }
             let attempt = this.attempt.as_mut().as_pin_mut().expect("set above");
-            let result = ready!(attempt.poll(cx));
+            let result = ready!(this.marks.enter(|| attempt.poll(cx)));
             this.attempt.set(None);
             match result {
                 Err(error) if (this.is_transient)(&error) => {

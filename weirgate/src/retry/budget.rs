@@ -15,6 +15,9 @@ const PARTS: u64 = 1_000_000 * 9 * 7 * 11 * 13;
 /// more than that, so a long healthy spell cannot pay for a storm. Share one budget, or clones of
 /// it, among all calls to one dependency.
 ///
+/// [`Retry`](crate::Retry) and [`hedge`](crate::hedge) may nest on one budget. The first call inside
+/// a try is that same try, and earns nothing more. Any further calls inside it earn as usual.
+///
 /// ```
 /// let budget = weirgate::RetryBudget::new(0.1, 0);
 /// for _ in 0..10 {
@@ -55,7 +58,8 @@ impl RetryBudget {
         }))
     }
 
-    /// Earns one first try's share. [`Retry`](crate::Retry) and [`hedge`](crate::hedge) call this.
+    /// Earns one first try's share. [`Retry`](crate::Retry) and [`hedge`](crate::hedge) do this
+    /// themselves.
     #[inline]
     pub fn count_first_try(&self) {
         let Account {
@@ -87,6 +91,17 @@ impl RetryBudget {
     /// The retries that have been denied so far.
     pub fn denied(&self) -> u64 {
         self.0.denied.load(Ordering::Relaxed)
+    }
+
+    /// Whether a first try would add to the balance.
+    #[inline]
+    pub(super) fn can_earn(&self) -> bool {
+        self.0.earned_per_try > 0 && self.0.balance.load(Ordering::Relaxed) < self.0.most_saved
+    }
+
+    /// Whether `other` is this budget or a clone of it.
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
 use super::RetryBudget;
+use super::nesting::Marks;
 use crate::clock::{self, Timer};
 use crate::context::{Owned, is_cancelled, owned};
 
@@ -54,6 +55,7 @@ where
         first: None,
         second: None,
         timer: Timer::default(),
+        marks: Default::default(),
     });
     Hedge { tries }
 }
@@ -78,6 +80,7 @@ pin_project! {
         first: Option<Fut>,
         #[pin]
         second: Option<Fut>,
+        marks: [Marks; 2],
         #[pin]
         timer: Timer,
     }
@@ -88,12 +91,13 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future for Tri
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
+        let [first_marks, second_marks] = this.marks;
         if let Some(delay) = this.delay.take() {
-            this.budget.count_first_try();
+            *first_marks = Marks::first_try(this.budget);
             *this.due = clock::after(delay);
-            this.first.set(Some((this.call)()));
+            first_marks.enter(|| this.first.set(Some((this.call)())));
         }
-        if let Some(result) = poll_try(this.first.as_mut(), cx)
+        if let Some(result) = poll_try(this.first.as_mut(), first_marks, cx)
             && (result.is_ok() || this.second.is_none())
         {
             return Poll::Ready(result);
@@ -101,10 +105,11 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future for Tri
         if this.timer.poll_until(*this.due, cx).is_ready() {
             *this.due = None;
             if !is_cancelled() && this.budget.try_spend() {
-                this.second.set(Some((this.call)()));
+                *second_marks = Marks::extra_try(this.budget);
+                second_marks.enter(|| this.second.set(Some((this.call)())));
             }
         }
-        match poll_try(this.second, cx) {
+        match poll_try(this.second, second_marks, cx) {
             Some(result) if result.is_ok() || this.first.is_none() => Poll::Ready(result),
             _ => Poll::Pending,
         }
@@ -112,8 +117,13 @@ impl<F: FnMut() -> Fut, Fut: Future<Output = Result<T, E>>, T, E> Future for Tri
 }
 
 /// The result of a try that ends now.
-fn poll_try<F: Future>(mut slot: Pin<&mut Option<F>>, cx: &mut Context<'_>) -> Option<F::Output> {
-    let Poll::Ready(result) = slot.as_mut().as_pin_mut()?.poll(cx) else {
+fn poll_try<F: Future>(
+    mut slot: Pin<&mut Option<F>>,
+    marks: &Marks,
+    cx: &mut Context<'_>,
+) -> Option<F::Output> {
+    let future = slot.as_mut().as_pin_mut()?;
+    let Poll::Ready(result) = marks.enter(|| future.poll(cx)) else {
         return None;
     };
     slot.set(None);

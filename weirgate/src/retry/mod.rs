@@ -3,6 +3,7 @@
 mod attempts;
 mod budget;
 mod hedge;
+mod nesting;
 
 pub use attempts::{Retry, Retrying};
 pub use budget::RetryBudget;

@@ -6,6 +6,7 @@ mod fairness;
 mod hedge;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod nested_retries;
 mod retry;
 #[allow(dead_code, reason = "shared with the other test binaries")]
 #[path = "../api/support.rs"]
