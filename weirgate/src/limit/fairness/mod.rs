@@ -1,27 +1,26 @@
 //! An index over the wait queue, which exists only while work with a weight, priority or key does.
 //!
 //! 1. The next waiter has the highest priority, then the key with the fewest slots, then the key
-//!    that has gone longest without a turn, then the oldest ticket.
+//!    that has gone longest without a start, then the oldest ticket.
 //! 2. The one to evict has the lowest priority, then the key with the most slots and waiters, then
 //!    the newest ticket.
 //!
-//! `Lines` keep the waiters of each key and priority in order of arrival, and `Shares` ranks the
+//! `Waiters` keeps the waiters of each key and priority in order of arrival, and `Keys` ranks the
 //! keys. Amortized, a change costs the logarithm of the number of keys, however many wait.
 
-mod heap;
-mod lines;
-mod shares;
-mod table;
+mod keys;
+mod waiters;
 
-use self::lines::Lines;
-use self::shares::Shares;
+use self::keys::Keys;
+use self::waiters::Waiters;
 use super::{Terms, Ticket};
 
 #[derive(Default)]
 pub(super) struct Fairness {
-    shares: Shares,
-    lines: Lines,
-    turns: u64,
+    keys: Keys,
+    waiters: Waiters,
+    /// How much work has started.
+    starts: u64,
     /// The running and queued work that needs this index.
     needed_by: usize,
     /// The slots in use, less the pieces of work that use them.
@@ -33,7 +32,7 @@ impl Fairness {
     pub(super) fn new(slots: usize, tickets: impl Iterator<Item = Ticket>) -> Self {
         let mut fairness = Self::default();
         if slots > 0 {
-            fairness.shares.update(None, 0, |share| share.slots = slots);
+            fairness.keys.update(None, 0, |state| state.slots = slots);
         }
         for ticket in tickets {
             fairness.enqueue(ticket, Terms::new());
@@ -47,40 +46,40 @@ impl Fairness {
 
     pub(super) fn enqueue(&mut self, ticket: Ticket, terms: Terms) {
         self.needed_by += usize::from(terms.needs_fairness());
-        self.shares.update(terms.key, self.turns, |share| {
-            self.lines.join(share.line(terms.priority), ticket, terms);
+        self.keys.update(terms.key, self.starts, |state| {
+            self.waiters.push(state.list(terms.priority), ticket, terms);
         });
     }
 
     /// A waiter leaves without a slot.
     pub(super) fn dequeue(&mut self, ticket: Ticket) {
-        let Some(terms) = self.lines.terms(ticket) else {
+        let Some(terms) = self.waiters.terms(ticket) else {
             return;
         };
         self.needed_by -= usize::from(terms.needs_fairness());
-        self.shares.update(terms.key, self.turns, |share| {
-            self.lines.leave(share.line(terms.priority), ticket);
+        self.keys.update(terms.key, self.starts, |state| {
+            self.waiters.remove(state.list(terms.priority), ticket);
         });
     }
 
     pub(super) fn next(&self) -> Option<(Ticket, Terms)> {
-        let ticket = self.shares.next()?;
-        Some((ticket, self.lines.terms(ticket)?))
+        let ticket = self.keys.next()?;
+        Some((ticket, self.waiters.terms(ticket)?))
     }
 
     pub(super) fn next_to_evict(&mut self) -> Option<Ticket> {
-        self.shares.next_to_evict()
+        self.keys.next_to_evict()
     }
 
     /// Work gets its slots. It has a ticket if it waited.
     pub(super) fn start(&mut self, ticket: Option<Ticket>, terms: &Terms) {
         self.extra_slots += terms.weight - 1;
-        self.turns += 1;
-        self.shares.update(terms.key, self.turns, |share| {
-            share.slots += terms.weight;
-            share.turn = self.turns;
+        self.starts += 1;
+        self.keys.update(terms.key, self.starts, |state| {
+            state.slots += terms.weight;
+            state.last_start = self.starts;
             match ticket {
-                Some(ticket) => self.lines.leave(share.line(terms.priority), ticket),
+                Some(ticket) => self.waiters.remove(state.list(terms.priority), ticket),
                 None => self.needed_by += usize::from(terms.needs_fairness()),
             }
         });
@@ -89,8 +88,8 @@ impl Fairness {
     pub(super) fn end(&mut self, terms: &Terms) {
         self.needed_by -= usize::from(terms.needs_fairness());
         self.extra_slots -= terms.weight - 1;
-        self.shares.update(terms.key, self.turns, |share| {
-            share.slots -= terms.weight;
+        self.keys.update(terms.key, self.starts, |state| {
+            state.slots -= terms.weight;
         });
     }
 }
