@@ -77,7 +77,7 @@ async fn fetch_all(args: Args) -> anyhow::Result<ExitCode> {
             result = results.next() => match result.transpose()? {
                 Some((line, Ok(Ok(page)))) => printer.page(&line, &page)?,
                 Some((line, Ok(Err(failed)))) => printer.error(&line, failed)?,
-                Some((line, Err(stopped))) => printer.error(&line, stopped.into())?,
+                Some((line, Err(stopped))) => printer.error(&line, anyhow::anyhow!("{stopped}"))?,
                 None => break,
             },
         }

@@ -175,7 +175,7 @@ impl Member {
         }
         let reply = match timeout(patience, self.link.send(statement, &self.shared)).await {
             Ok(reply) => reply.map_err(ConnectError::from),
-            Err(_) => Err(ConnectError("the server did not answer in time".to_owned())),
+            Err(_) => Err(ConnectError::timed_out()),
         };
         self.check_lease();
         match &reply {
@@ -211,7 +211,7 @@ impl Member {
 
     fn suffer(&mut self, error: &ConnectError) {
         if self.allowance.reply.is_some() {
-            tracing::warn!(cause = error.0, "lost touch with the fleet");
+            tracing::warn!(cause = error.reason, "lost touch with the fleet");
         }
         self.allowance.lose_touch();
         self.next_exchange = Instant::now() + RETRY.mul_f64(1.0 + fastrand::f64());

@@ -2,9 +2,9 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
+use std::{fmt, io};
 
 /// Why work never started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,7 +18,9 @@ pub enum Rejected {
     Closed,
     /// The work was waiting when the close came.
     Cancelled,
-    /// The wait reached its time limit or the context's deadline.
+    /// The wait reached its `max_wait`, or a blocking wait reached the context's deadline.
+    ///
+    /// A [`timeout`](crate::timeout) around any other wait gives [`DeadlineExceeded`].
     TimedOut,
 }
 
@@ -34,6 +36,24 @@ impl fmt::Display for Rejected {
 }
 
 impl Error for Rejected {}
+
+impl Rejected {
+    /// Never `WouldBlock` or `Interrupted`, which I/O loops take as a reason to try again.
+    fn io_kind(self) -> io::ErrorKind {
+        match self {
+            Self::Full => io::ErrorKind::ResourceBusy,
+            Self::TimedOut => io::ErrorKind::TimedOut,
+            Self::Closed | Self::Cancelled => io::ErrorKind::Other,
+        }
+    }
+}
+
+impl From<Rejected> for io::Error {
+    /// The kind is `ResourceBusy` for a full queue, `TimedOut` for a long wait, and `Other` for a close.
+    fn from(rejected: Rejected) -> Self {
+        Self::new(rejected.io_kind(), rejected)
+    }
+}
 
 /// Why a [`Task`](crate::Task) has no value.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,7 +77,25 @@ impl fmt::Display for TaskError {
     }
 }
 
-impl Error for TaskError {}
+impl Error for TaskError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Rejected(rejected) => Some(rejected),
+            Self::Aborted => None,
+            Self::Panicked(panic) => Some(panic),
+        }
+    }
+}
+
+impl From<TaskError> for io::Error {
+    /// The kind is that of the refusal, or else `Other`.
+    fn from(error: TaskError) -> Self {
+        match error {
+            TaskError::Rejected(rejected) => Self::new(rejected.io_kind(), error),
+            TaskError::Aborted | TaskError::Panicked(_) => Self::other(error),
+        }
+    }
+}
 
 impl From<Rejected> for TaskError {
     fn from(rejected: Rejected) -> Self {
@@ -76,6 +114,13 @@ impl fmt::Display for DeadlineExceeded {
 }
 
 impl Error for DeadlineExceeded {}
+
+impl From<DeadlineExceeded> for io::Error {
+    /// The kind is `TimedOut`.
+    fn from(error: DeadlineExceeded) -> Self {
+        Self::new(io::ErrorKind::TimedOut, error)
+    }
+}
 
 /// A caught panic. Two are equal when their messages are.
 #[derive(Clone)]

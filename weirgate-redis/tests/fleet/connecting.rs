@@ -1,8 +1,11 @@
 //! Passwords, TLS, names and keys.
 
-use std::fs;
+use std::error::Error;
+use std::{fs, io, iter};
 
-use weirgate_redis::FleetLimiter;
+use tokio::net::TcpSocket;
+use weirgate::Rejected;
+use weirgate_redis::{FleetError, FleetLimiter};
 
 use crate::process::{Process, Work};
 use crate::server::Server;
@@ -24,6 +27,37 @@ async fn a_password_works_and_is_never_shown() {
         member.says(outcome).await;
         assert!(!member.output().contains("hunter"), "{}", member.output());
     }
+}
+
+#[tokio::test]
+async fn no_source_of_an_error_holds_the_password() {
+    let server = Server::with(|_| "--requirepass hunter2".into());
+    let echoing = Server::with(|_| "--rename-command HELLO HI".into());
+    for (port, path) in [(server.port, ""), (server.port, "/x"), (echoing.port, "")] {
+        let url = format!("redis://:hunter3@127.0.0.1:{port}{path}");
+        let error = FleetLimiter::connect(url, "db", 1, 0).await.unwrap_err();
+        for error in iter::successors(Some(&error as &dyn Error), |&error| error.source()) {
+            let shown = format!("{error} {error:?}");
+            assert!(!shown.contains("hunter"), "{shown}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_refused_connection_and_a_refused_call_have_sources() {
+    // Bound and not listening, so that the port is nobody else's.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("redis://{}", socket.local_addr().unwrap());
+    let error = FleetLimiter::connect(url, "db", 1, 0).await.unwrap_err();
+    let source = error.source().and_then(|source| source.downcast_ref());
+    assert_eq!(
+        source.map(io::Error::kind),
+        Some(io::ErrorKind::ConnectionRefused)
+    );
+
+    let full = FleetError::Rejected(Rejected::Full);
+    assert_eq!(full.source().unwrap().downcast_ref(), Some(&Rejected::Full));
 }
 
 #[tokio::test]

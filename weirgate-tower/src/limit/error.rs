@@ -5,15 +5,31 @@ use std::fmt;
 
 use weirgate::Rejected;
 
+/// The same type as tower's `BoxError`.
+pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+
 /// The error of a [`Limit`](crate::Limit): `E` is the inner service's and `R` the limiter's.
+///
+/// As in tower's own layers, the inner error is boxed, and `downcast` gives its type back. It is the
+/// [`source`](Error::source), where a client such as tonic's looks for the cause.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LimitError<E, R = Rejected> {
+pub enum LimitError<E = BoxError, R = Rejected> {
     /// The inner service never saw the request.
     Rejected(R),
     /// The call was stopped because its permit was revoked, as at the end of a shutdown's grace.
     Revoked,
     /// The inner service failed.
     Inner(E),
+}
+
+impl<E: Into<BoxError>, R> LimitError<E, R> {
+    pub(super) fn boxed(self) -> LimitError<BoxError, R> {
+        match self {
+            Self::Rejected(reason) => LimitError::Rejected(reason),
+            Self::Revoked => LimitError::Revoked,
+            Self::Inner(error) => LimitError::Inner(error.into()),
+        }
+    }
 }
 
 impl<E: fmt::Display, R: fmt::Display> fmt::Display for LimitError<E, R> {
@@ -26,5 +42,13 @@ impl<E: fmt::Display, R: fmt::Display> fmt::Display for LimitError<E, R> {
     }
 }
 
-// Not `E: Error`, which tower's `BoxError` is not.
-impl<E: fmt::Debug + fmt::Display, R: Error> Error for LimitError<E, R> {}
+// A `BoxError` is not an `Error`, so no one bound on `E` could give a source for both.
+impl<R: Error + 'static> Error for LimitError<BoxError, R> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Rejected(reason) => Some(reason),
+            Self::Revoked => Some(&crate::PermitRevoked),
+            Self::Inner(error) => Some(&**error),
+        }
+    }
+}

@@ -9,6 +9,7 @@ use tower_service::Service;
 use weirgate::Admit;
 
 use super::LimitError;
+use super::error::BoxError;
 use crate::call::Call;
 
 pin_project! {
@@ -30,14 +31,17 @@ impl<S: Service<R>, R, A: Admit> LimitFuture<S, R, A> {
     }
 }
 
-impl<S: Service<R>, R, A: Admit> Future for LimitFuture<S, R, A> {
-    type Output = Result<S::Response, LimitError<S::Error, A::Error>>;
+impl<S: Service<R, Error: Into<BoxError>>, R, A: Admit> Future for LimitFuture<S, R, A> {
+    type Output = Result<S::Response, LimitError<BoxError, A::Error>>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().call.poll(cx).map_ok(|(response, mut held)| {
-            held.mark_completed();
-            response
-        })
+        let polled = self.project().call.poll(cx);
+        polled
+            .map_err(LimitError::boxed)
+            .map_ok(|(response, mut held)| {
+                held.mark_completed();
+                response
+            })
     }
 }
 

@@ -25,9 +25,9 @@ use super::Limit;
 ///     .layer(LimitLayer::new(limiter.clone()))
 ///     .service_fn(async |text: &str| text.parse::<u8>());
 ///
-/// assert_eq!(parse.clone().oneshot("7").await, Ok(7));
+/// assert_eq!(parse.clone().oneshot("7").await.unwrap(), 7);
 /// limiter.close();
-/// assert_eq!(parse.oneshot("7").await, Err(LimitError::Rejected(Rejected::Closed)));
+/// assert!(matches!(parse.oneshot("7").await, Err(LimitError::Rejected(Rejected::Closed))));
 /// # }
 /// ```
 #[derive(Debug, Clone)]

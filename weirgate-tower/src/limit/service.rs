@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 use tower_service::Service;
 use weirgate::{Admit, Limiter, Terms};
 
+use super::error::BoxError;
 use super::{LimitError, LimitFuture};
 use crate::call::Call;
 
@@ -15,9 +16,9 @@ pub struct Limit<S, A = Limiter> {
     pub(super) limiter: A,
 }
 
-impl<S: Service<R> + Clone, A: Admit, R> Service<R> for Limit<S, A> {
+impl<S: Service<R, Error: Into<BoxError>> + Clone, A: Admit, R> Service<R> for Limit<S, A> {
     type Response = S::Response;
-    type Error = LimitError<S::Error, A::Error>;
+    type Error = LimitError<BoxError, A::Error>;
     type Future = LimitFuture<S, R, A>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {

@@ -8,11 +8,13 @@ use axum::routing::post;
 use bytes::{Buf, BufMut};
 use futures::{StreamExt, stream};
 use http::uri::PathAndQuery;
+use tokio::net::TcpSocket;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::transport::Endpoint;
 use tonic::{Code, Status, Streaming};
+use tower::Layer;
 use weirgate::Limiter;
-use weirgate_tower::OverloadLayer;
+use weirgate_tower::{LimitLayer, OverloadLayer};
 
 use crate::support::{PATIENCE, Protocol, Server, endings, serve};
 
@@ -111,6 +113,22 @@ async fn a_refusal_is_unavailable_or_resource_exhausted() {
         .await
         .unwrap_err();
     assert_eq!(status.code(), Code::ResourceExhausted);
+}
+
+#[tokio::test]
+async fn a_client_behind_a_limit_sees_a_server_that_is_down_as_unavailable() {
+    // Bound and not listening, so that the port is nobody else's.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let endpoint = Endpoint::from_shared(format!("http://{}", socket.local_addr().unwrap()));
+    let channel = LimitLayer::new(Limiter::new(1, 0)).layer(endpoint.unwrap().connect_lazy());
+    let call = tokio::spawn(async move {
+        let mut client = tonic::client::Grpc::new(channel);
+        client.ready().await.unwrap();
+        let path = PathAndQuery::from_static("/test/Echo");
+        client.unary(tonic::Request::new(0), path, OneByte).await
+    });
+    assert_eq!(call.await.unwrap().unwrap_err().code(), Code::Unavailable);
 }
 
 #[tokio::test]

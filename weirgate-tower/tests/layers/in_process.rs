@@ -1,6 +1,7 @@
 //! What needs no socket: `LimitLayer`, the terms of a request, and times on the paused clock.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::future::pending;
 use std::time::Duration;
 
@@ -22,20 +23,26 @@ async fn limit_tells_refusals_from_inner_errors_and_counts_each() {
     let limiter = Limiter::new(1, 0);
     let echo = service_fn(async |result: Result<u8, &'static str>| result);
     let service = LimitLayer::new(limiter.clone()).layer(echo);
-    assert_eq!(service.clone().oneshot(Ok(1)).await, Ok(1));
-    assert_eq!(
-        service.clone().oneshot(Err("no")).await,
-        Err(LimitError::Inner("no"))
-    );
+    assert_eq!(service.clone().oneshot(Ok(1)).await.unwrap(), 1);
+    let failed = service.clone().oneshot(Err("no")).await;
+    assert!(matches!(failed, Err(LimitError::Inner(error)) if error.to_string() == "no"));
     assert_eq!(endings(&limiter).await, (1, 1, 0));
     let _busy = limiter.acquire().await.unwrap();
+    let refused = service.oneshot(Ok(1)).await.unwrap_err();
+    assert!(matches!(refused, LimitError::Rejected(Rejected::Full)));
     assert_eq!(
-        service.oneshot(Ok(1)).await,
-        Err(LimitError::Rejected(Rejected::Full))
+        refused.source().unwrap().downcast_ref(),
+        Some(&Rejected::Full)
     );
+}
 
-    let boxed: BoxError = LimitError::<BoxError>::Inner("no".into()).into();
-    assert_eq!(boxed.to_string(), "no");
+#[tokio::test]
+async fn a_boxed_inner_error_is_the_source_in_a_spawned_task() {
+    let failing = service_fn(async |()| Err::<(), BoxError>(std::fmt::Error.into()));
+    let mut service = LimitLayer::new(Limiter::new(1, 0)).layer(failing.boxed_clone());
+    let call = tokio::spawn(async move { service.ready().await?.call(()).await });
+    let error: BoxError = call.await.unwrap().unwrap_err().into();
+    assert!(error.source().unwrap().is::<std::fmt::Error>());
 }
 
 #[tokio::test]
@@ -55,7 +62,7 @@ async fn limit_reserves_nothing_while_it_is_ready_or_waiting() {
         "the inner service is not ready"
     );
     drop(inner);
-    assert_eq!(call.await, Ok(()));
+    assert!(call.await.is_ok());
 }
 
 #[tokio::test(start_paused = true)]
@@ -64,7 +71,7 @@ async fn limit_stops_a_call_whose_permit_is_revoked() {
     let stuck = service_fn(|()| pending::<Result<(), Infallible>>());
     let call = LimitLayer::new(limiter.clone()).layer(stuck).oneshot(());
     let (result, _) = tokio::join!(biased; call, async { limiter.shutdown(Duration::ZERO).await });
-    assert_eq!(result, Err(LimitError::Revoked));
+    assert!(matches!(result, Err(LimitError::Revoked)));
     assert_eq!(endings(&limiter).await, (0, 0, 1));
 }
 

@@ -80,4 +80,11 @@ impl<E: fmt::Display> fmt::Display for RecvError<E> {
     }
 }
 
-impl<E: fmt::Debug + fmt::Display> Error for RecvError<E> {}
+impl<E: Error + 'static> Error for RecvError<E> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Failed(error) => Some(error),
+            Self::Abandoned | Self::Lagged(_) => None,
+        }
+    }
+}

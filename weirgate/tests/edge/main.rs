@@ -1,6 +1,7 @@
-//! Weights, priorities, fair keys, retries and metrics.
+//! Weights, priorities, fair keys, retries, errors and metrics.
 #![cfg(not(weirgate_loom))]
 
+mod errors;
 mod fair_model;
 mod fairness;
 mod hedge;
