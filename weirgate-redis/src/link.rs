@@ -12,13 +12,13 @@ use redis::{
     RedisResult,
 };
 
-use crate::script::{Dialogue, Notice, Reply, Statement};
+use crate::script::{Notice, Reply, ScriptClient, Statement};
 use crate::shared::Shared;
 
 pub(crate) struct Link {
     client: Client,
     open: Option<Open>,
-    dialogue: Dialogue,
+    script_client: ScriptClient,
 }
 
 struct Open {
@@ -36,14 +36,14 @@ impl Link {
             let _ = rustls::crypto::ring::default_provider().install_default();
         }
         let settings = info.redis_settings().clone();
-        let dialogue = Dialogue::new(name, settings.db(), lease);
+        let script_client = ScriptClient::new(name, settings.db(), lease);
         let info = info
             .set_redis_settings(settings.set_protocol(ProtocolVersion::RESP3))
             .set_tcp_settings(TcpSettings::default().set_nodelay(true));
         Ok(Self {
             client: Client::open(info)?,
             open: None,
-            dialogue,
+            script_client,
         })
     }
 
@@ -63,15 +63,17 @@ impl Link {
             Some(open) if !is_new_link => open,
             _ => self.connect(shared).await?,
         };
-        let (dialogue, connection) = (&mut self.dialogue, &mut open.connection);
+        let (script_client, connection) = (&mut self.script_client, &mut open.connection);
         // The script takes subscribers for members, so a newcomer subscribes once it is one.
-        let is_joining = !dialogue.has_begun();
+        let is_joining = !script_client.has_begun();
         if is_new_link && !is_joining {
-            connection.subscribe(&dialogue.fleet_channel).await?;
+            connection.subscribe(&script_client.fleet_channel).await?;
         }
-        let reply = dialogue.say(statement, connection, is_new_link).await?;
+        let reply = script_client
+            .send(statement, connection, is_new_link)
+            .await?;
         if is_joining {
-            connection.subscribe(&dialogue.fleet_channel).await?;
+            connection.subscribe(&script_client.fleet_channel).await?;
         }
         self.open = Some(open);
         Ok(reply)
@@ -80,11 +82,11 @@ impl Link {
     async fn connect(&self, shared: &Arc<Shared>) -> RedisResult<Open> {
         let is_broken = Arc::new(AtomicBool::new(false));
         let (shared, broken) = (shared.clone(), is_broken.clone());
-        let member = self.dialogue.member.clone();
+        let member = self.script_client.member.clone();
         let listen = move |push: PushInfo| {
             match push.kind {
                 PushKind::Disconnection => broken.store(true, SeqCst),
-                PushKind::Message => hear(push, &member, &shared),
+                PushKind::Message => on_message(push, &member, &shared),
                 _ => return Ok::<_, Infallible>(()),
             }
             shared.wake.notify_one();
@@ -99,7 +101,9 @@ impl Link {
             .client
             .get_multiplexed_async_connection_with_config(&config)
             .await?;
-        connection.subscribe(self.dialogue.own_channel()).await?;
+        connection
+            .subscribe(self.script_client.own_channel())
+            .await?;
         Ok(Open {
             connection,
             is_broken,
@@ -107,7 +111,7 @@ impl Link {
     }
 }
 
-fn hear(push: PushInfo, member: &str, shared: &Shared) {
+fn on_message(push: PushInfo, member: &str, shared: &Shared) {
     let text = redis::Msg::from_push_info(push).and_then(|message| message.get_payload().ok());
     let text: String = text.unwrap_or_default();
     match Notice::parse(&text) {

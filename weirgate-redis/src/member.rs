@@ -22,8 +22,8 @@ use crate::shared::{Shared, lock};
 /// Renewals in a lease. Each may take until the next is due, so a cut of two fifths of one is survived.
 const RENEWALS: u32 = 6;
 /// The longest wait for the server, if the lease allows as much.
-const PATIENCE: Duration = Duration::from_secs(1);
-const PATIENCE_TO_JOIN: Duration = Duration::from_secs(5);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause after a failed exchange is between this and twice this.
 const RETRY: Duration = Duration::from_millis(50);
 
@@ -62,7 +62,7 @@ impl Member {
             next_exchange: Instant::now(),
         };
         member
-            .exchange(Action::Renew, Needs::default(), PATIENCE_TO_JOIN)
+            .exchange(Action::Renew, Needs::default(), JOIN_TIMEOUT)
             .await?;
         let fleet = member.allowance.limit;
         if fleet != limit {
@@ -73,7 +73,7 @@ impl Member {
 
     /// Serves until the limiter is closed or dropped, and its work has ended.
     pub(crate) async fn run(mut self, mut changes: mpsc::Receiver<LimitChange>) {
-        let patience = PATIENCE.min(self.lease_time / RENEWALS);
+        let time_limit = REPLY_TIMEOUT.min(self.lease_time / RENEWALS);
         let mut change = None;
         loop {
             self.check_lease();
@@ -83,11 +83,11 @@ impl Member {
             }
             if let Some(change) = change.take().or_else(|| changes.try_recv().ok()) {
                 let action = Action::SetLimit(change.limit);
-                if self.exchange(action, needs, patience).await.is_ok() {
+                if self.exchange(action, needs, time_limit).await.is_ok() {
                     _ = change.done.send(());
                 }
             } else if self.has_something_to_say(needs) {
-                _ = self.exchange(Action::Renew, needs, patience).await;
+                _ = self.exchange(Action::Renew, needs, time_limit).await;
             } else {
                 tokio::select! {
                     () = self.shared.wake.notified() => {}
@@ -97,7 +97,7 @@ impl Member {
             }
         }
         let nothing = Needs::default();
-        _ = self.exchange(Action::Leave, nothing, patience).await;
+        _ = self.exchange(Action::Leave, nothing, time_limit).await;
     }
 
     /// Gives up the slots that should go, and says how many to keep and how many more to ask for.
@@ -162,7 +162,7 @@ impl Member {
         &mut self,
         action: Action,
         needs: Needs,
-        mut patience: Duration,
+        mut time_limit: Duration,
     ) -> Result<(), ConnectError> {
         let statement = Statement {
             action,
@@ -171,16 +171,16 @@ impl Member {
         };
         let sent = Instant::now();
         if let Some(ends) = self.lease.ends() {
-            patience = patience.min(ends - sent);
+            time_limit = time_limit.min(ends - sent);
         }
-        let reply = match timeout(patience, self.link.send(statement, &self.shared)).await {
+        let reply = match timeout(time_limit, self.link.send(statement, &self.shared)).await {
             Ok(reply) => reply.map_err(ConnectError::from),
             Err(_) => Err(ConnectError::timed_out()),
         };
         self.check_lease();
         match &reply {
             Ok(reply) => self.accept(*reply, needs, sent),
-            Err(error) => self.suffer(error),
+            Err(error) => self.on_failure(error),
         }
         self.apply();
 
@@ -209,7 +209,7 @@ impl Member {
         }
     }
 
-    fn suffer(&mut self, error: &ConnectError) {
+    fn on_failure(&mut self, error: &ConnectError) {
         if self.allowance.reply.is_some() {
             tracing::warn!(cause = error.reason, "lost touch with the fleet");
         }

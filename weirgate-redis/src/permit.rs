@@ -16,9 +16,9 @@ use crate::lease::Lease;
 use crate::shared::lock;
 
 /// Tells the member, when it is dropped, that a caller has gone.
-struct Presence(Arc<Handle>);
+struct WakeOnDrop(Arc<Handle>);
 
-impl Drop for Presence {
+impl Drop for WakeOnDrop {
     fn drop(&mut self) {
         self.0.shared.wake_if(&self.0.shared.minds_releases);
     }
@@ -32,7 +32,7 @@ pin_project! {
         local: weirgate::Acquire,
         // The lease of the first poll. A slot that was granted under it is no good under another.
         lease: Option<Arc<Lease>>,
-        presence: Option<Presence>,
+        wake_on_drop: Option<WakeOnDrop>,
     }
 }
 
@@ -41,7 +41,7 @@ impl Acquire {
         Self {
             local: handle.shared.local.admit(terms.weight(1)),
             lease: None,
-            presence: Some(Presence(handle.clone())),
+            wake_on_drop: Some(WakeOnDrop(handle.clone())),
         }
     }
 }
@@ -51,8 +51,8 @@ impl Future for Acquire {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let presence = this.presence.as_ref();
-        let Presence(handle) = presence.expect("`Acquire` polled after it ended");
+        let wake_on_drop = this.wake_on_drop.as_ref();
+        let WakeOnDrop(handle) = wake_on_drop.expect("`Acquire` polled after it ended");
         let shared = &handle.shared;
         let is_first_poll = this.lease.is_none();
         let lease = this
@@ -72,7 +72,7 @@ impl Future for Acquire {
             Poll::Ready(Ok(local)) => Ok(FleetPermit {
                 local,
                 lease: this.lease.take().expect("set above"),
-                _presence: this.presence.take().expect("checked above"),
+                _wake_on_drop: this.wake_on_drop.take().expect("checked above"),
             }),
             Poll::Ready(Err(Rejected::Full))
                 if shared.is_refusing.load(SeqCst) || lease.has_ended() =>
@@ -99,7 +99,7 @@ pub struct FleetPermit {
     local: Permit,
     pub(crate) lease: Arc<Lease>,
     /// Declared last, so that the member is told after the slot is free.
-    _presence: Presence,
+    _wake_on_drop: WakeOnDrop,
 }
 
 impl FleetPermit {

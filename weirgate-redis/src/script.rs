@@ -77,7 +77,7 @@ impl<'a> Notice<'a> {
 }
 
 /// One member's series of statements, over any number of connections.
-pub(crate) struct Dialogue {
+pub(crate) struct ScriptClient {
     keys: [String; 5],
     /// Channels are shared by all of a server's databases, so this one names its own.
     pub(crate) fleet_channel: String,
@@ -88,7 +88,7 @@ pub(crate) struct Dialogue {
     promised_until: u64,
 }
 
-impl Dialogue {
+impl ScriptClient {
     pub(crate) fn new(name: &str, database: i64, lease: Duration) -> Self {
         let name = utf8_percent_encode(name, ESCAPED);
         let prefix = format!("weirgate:{FORMAT}:{{fleet:{name}}}");
@@ -110,7 +110,7 @@ impl Dialogue {
         self.number > 0
     }
 
-    pub(crate) async fn say(
+    pub(crate) async fn send(
         &mut self,
         statement: Statement,
         connection: &mut MultiplexedConnection,

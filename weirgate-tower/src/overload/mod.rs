@@ -5,10 +5,10 @@ mod error;
 mod future;
 mod grpc;
 mod layer;
-mod pace;
 mod policy;
 mod sending;
 mod service;
+mod throughput;
 mod watched;
 
 pub use body::OverloadBody;

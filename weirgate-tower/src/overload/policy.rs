@@ -10,7 +10,7 @@ use http::{HeaderValue, Request, Response, StatusCode};
 use weirgate::{Admit, Limiter, Terms};
 
 use super::grpc;
-use super::pace::Pace;
+use super::throughput::Throughput;
 
 /// A server cannot always tell that a queued client has left, so no wait is endless by default.
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ pub(super) struct Policy<A> {
     pub(super) runner: Option<Limiter>,
     pub(super) rules: Vec<Rule>,
     terms: Terms,
-    pace: Arc<Pace>,
+    throughput: Arc<Throughput>,
 }
 
 impl<A: Admit> Policy<A> {
@@ -41,7 +41,7 @@ impl<A: Admit> Policy<A> {
             runner: None,
             rules: Vec::new(),
             terms,
-            pace: Arc::default(),
+            throughput: Arc::default(),
         }
     }
 
@@ -69,7 +69,7 @@ impl<A: Admit> Policy<A> {
             self.status
         };
         let mut response = empty_response(status, grpc_type);
-        let seconds = self.pace.retry_after(&stats);
+        let seconds = self.throughput.retry_after(&stats);
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
         response
     }

@@ -12,11 +12,11 @@ use std::task::{Context, Wake, Waker};
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, yield_now};
 
-pub(super) struct Watched<T, S>(Arc<Shelf<T, S>>);
+pub(super) struct Watched<T, S>(Arc<Shared<T, S>>);
 
-struct Shelf<T, S>(Mutex<Contents<T, S>>);
+struct Shared<T, S>(Mutex<State<T, S>>);
 
-struct Contents<T, S> {
+struct State<T, S> {
     /// The value and its owner's waker. `None` also while the owner is using the value.
     parked: Option<(T, Waker)>,
     /// Here until a watcher takes it.
@@ -28,7 +28,7 @@ struct Contents<T, S> {
 
 impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
     pub(super) fn new(value: T, signal: S, is_brief: bool) -> Self {
-        let shelf = Arc::new(Shelf(Mutex::new(Contents {
+        let shared = Arc::new(Shared(Mutex::new(State {
             parked: Some((value, Waker::noop().clone())),
             signal: Some(signal),
             watcher: None,
@@ -36,12 +36,12 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
         })));
         if is_brief {
             // Tokio wakes whoever polls this once the thread has a pause in its other work.
-            let start_watcher = Waker::from(shelf.clone());
+            let start_watcher = Waker::from(shared.clone());
             _ = pin!(yield_now()).poll(&mut Context::from_waker(&start_watcher));
         } else {
-            shelf.start_watcher();
+            shared.start_watcher();
         }
-        Self(shelf)
+        Self(shared)
     }
 
     /// The value, unless the signal has taken it.
@@ -53,14 +53,14 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
     /// Leaves `value` where the signal can take it. `waker` is woken when it does.
     pub(super) fn park(&self, value: T, waker: &Waker) {
         let parked = (value, waker.clone());
-        let mut contents = self.0.lock();
-        if contents.is_over {
-            drop(contents);
+        let mut state = self.0.lock();
+        if state.is_over {
+            drop(state);
             waker.wake_by_ref();
         } else {
-            contents.parked = Some(parked);
-            let is_unwatched = contents.signal.is_some();
-            drop(contents);
+            state.parked = Some(parked);
+            let is_unwatched = state.signal.is_some();
+            drop(state);
             if is_unwatched {
                 self.0.start_watcher();
             }
@@ -76,14 +76,14 @@ impl<T, S> Drop for Watched<T, S> {
     }
 }
 
-impl<T, S> Shelf<T, S> {
-    fn lock(&self) -> MutexGuard<'_, Contents<T, S>> {
+impl<T, S> Shared<T, S> {
+    fn lock(&self) -> MutexGuard<'_, State<T, S>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes everything, for the caller to drop outside the lock.
-    fn clear(&self) -> Contents<T, S> {
-        let nothing = Contents {
+    fn clear(&self) -> State<T, S> {
+        let nothing = State {
             parked: None,
             signal: None,
             watcher: None,
@@ -93,13 +93,13 @@ impl<T, S> Shelf<T, S> {
     }
 }
 
-impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Wake for Shelf<T, S> {
+impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Wake for Shared<T, S> {
     fn wake(self: Arc<Self>) {
         self.start_watcher();
     }
 }
 
-impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shelf<T, S> {
+impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shared<T, S> {
     /// Does nothing if there is one, or if the owner has gone.
     fn start_watcher(self: &Arc<Self>) {
         let Some(signal) = self.lock().signal.take() else {
@@ -108,19 +108,19 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shelf<T, S> {
         let Ok(runtime) = Handle::try_current() else {
             return;
         };
-        let shelf = self.clone();
+        let shared = self.clone();
         let watcher = runtime.spawn(async move {
             signal.await;
-            if let Some((_value, owner)) = shelf.clear().parked {
+            if let Some((_value, owner)) = shared.clear().parked {
                 owner.wake();
             }
         });
-        let mut contents = self.lock();
-        if contents.is_over {
-            drop(contents);
+        let mut state = self.lock();
+        if state.is_over {
+            drop(state);
             watcher.abort();
         } else {
-            contents.watcher = Some(watcher);
+            state.watcher = Some(watcher);
         }
     }
 }

@@ -18,9 +18,9 @@ struct Sample {
 
 /// An older and a newer sample of the work that has ended.
 #[derive(Default)]
-pub(super) struct Pace(Mutex<Option<[Sample; 2]>>);
+pub(super) struct Throughput(Mutex<Option<[Sample; 2]>>);
 
-impl Pace {
+impl Throughput {
     /// The whole seconds that the queue and one more request would take at the recent throughput.
     pub(super) fn retry_after(&self, stats: &Stats) -> u64 {
         let totals = stats.totals;
