@@ -4,7 +4,7 @@
 //! cargo run --release -p weirgate-benchmarks -- [FILTER]
 //! ```
 //!
-//! `FILTER` keeps the rows whose name contains it, and `--list` only names them.
+//! `FILTER` keeps the rows whose name contains it, or any of its parts between `|`s, and `--list` only names them.
 //! `WORKERS=1` changes the runtime's two worker threads, and `NO_PEERS=1` runs weirgate alone, for
 //! a profile.
 
@@ -65,7 +65,7 @@ fn main() -> ExitCode {
     ]
     .into_iter()
     .flatten()
-    .filter(|row| filter == "--list" || row.name().contains(&filter))
+    .filter(|row| filter == "--list" || filter.split('|').any(|part| row.name().contains(part)))
     .collect();
     if filter == "--list" {
         for row in &rows {

@@ -54,15 +54,13 @@ impl Future for Acquire {
         let wake_on_drop = this.wake_on_drop.as_ref();
         let WakeOnDrop(handle) = wake_on_drop.expect("`Acquire` polled after it ended");
         let shared = &handle.shared;
-        let is_first_poll = this.lease.is_none();
         let lease = this
             .lease
             .get_or_insert_with(|| lock(&shared.lease).clone());
         Poll::Ready(match this.local.poll(cx) {
             Poll::Pending => {
-                if is_first_poll {
-                    shared.wake_if(&shared.minds_arrivals);
-                }
+                // Not only at the first poll, which does not queue if its deadline has passed.
+                shared.wake_if(&shared.minds_arrivals);
                 return Poll::Pending;
             }
             Poll::Ready(Ok(local)) if lease.has_ended() => {

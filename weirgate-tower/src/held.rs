@@ -6,33 +6,26 @@ use weirgate::Admit;
 pub(crate) struct Held<A: Admit> {
     /// `None` only during the drop.
     permit: Option<A::Permit>,
-    ending: Ending,
-}
-
-#[derive(PartialEq)]
-enum Ending {
-    Aborted,
-    Completed,
-    Failed,
+    is_completed: bool,
+    is_failed: bool,
 }
 
 impl<A: Admit> Held<A> {
     pub(crate) fn new(permit: A::Permit) -> Self {
         Self {
             permit: Some(permit),
-            ending: Ending::Aborted,
+            is_completed: false,
+            is_failed: false,
         }
     }
 
-    /// Counts the work as completed, unless it has failed.
+    /// Counts the work as completed, unless it fails.
     pub(crate) fn mark_completed(&mut self) {
-        if self.ending != Ending::Failed {
-            self.ending = Ending::Completed;
-        }
+        self.is_completed = true;
     }
 
     pub(crate) fn mark_failed(&mut self) {
-        self.ending = Ending::Failed;
+        self.is_failed = true;
     }
 
     pub(crate) fn revoked(&self) -> A::Revoked {
@@ -42,12 +35,10 @@ impl<A: Admit> Held<A> {
 
 impl<A: Admit> Drop for Held<A> {
     fn drop(&mut self) {
-        if let Some(permit) = self.permit.take() {
-            match self.ending {
-                Ending::Aborted => A::abort(permit),
-                Ending::Completed => drop(permit),
-                Ending::Failed => A::fail(permit),
-            }
+        match self.permit.take() {
+            Some(permit) if self.is_failed => A::fail(permit),
+            Some(permit) if !self.is_completed => A::abort(permit),
+            _ => {}
         }
     }
 }

@@ -161,6 +161,11 @@ impl Panic {
         tracing::error!(panic = self.message(), "work panicked with no caller left");
     }
 
+    #[cold]
+    pub(crate) fn log_at(&self, site: &std::panic::Location<'_>) {
+        tracing::error!(panic = self.message(), %site, "work panicked with no caller left");
+    }
+
     /// The text given to `panic!`.
     pub fn message(&self) -> &str {
         &self.0.message

@@ -42,7 +42,9 @@ mod error;
 mod fan_out;
 mod group;
 mod limit;
+mod owner;
 mod pool;
+mod queue;
 mod retry;
 pub mod scope;
 pub mod shutdown;
@@ -51,6 +53,7 @@ pub mod stream;
 mod subject;
 mod sync;
 mod task;
+mod trampoline;
 
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
@@ -70,4 +73,6 @@ pub use subject::{
     Closed, Emit, Reader, RecvError, Subject, SubjectBuilder, SubjectStats, Subscription,
     TryEmitError,
 };
-pub use task::{Any, Deferred, Drained, Race, Task, Timeout, any, race, timeout, timeout_at, zip};
+pub use task::{
+    Any, Deferred, Drained, Get, Race, Running, Task, Timeout, any, race, timeout, timeout_at, zip,
+};

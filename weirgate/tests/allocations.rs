@@ -129,8 +129,8 @@ fn context_that_is_not_used_allocates_nothing() {
     let runtime = runtime();
     let _entered = runtime.enter();
     let jobs = measure(|| (0..1_000).for_each(|_| limiter.submit(async {}).detach()));
-    // One for each job, and a few as the queue grows.
-    assert!(jobs.count_total < 1_050, "{}", jobs.count_total);
+    // Two for each job (its future and its outcome), and a few as the queue grows.
+    assert!(jobs.count_total < 2_050, "{}", jobs.count_total);
 }
 
 #[test]
@@ -206,8 +206,9 @@ fn a_warm_fan_out_allocates_nothing_per_item() {
         };
         measure(|| runtime.block_on(work)).count_total
     };
-    allocations(1_000);
-    assert_eq!(allocations(10_000), allocations(1_000));
+    // Both are long enough to yield, which has the runtime allocate for a list of wakers.
+    allocations(10_000);
+    assert_eq!(allocations(100_000), allocations(10_000));
 }
 
 #[test]

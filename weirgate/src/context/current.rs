@@ -1,31 +1,45 @@
-//! The context of the code that is running on this thread, and its capture for other work.
+//! The context of the code that is running on this thread.
 
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
 
-use tracing::Span;
-use tracing::level_filters::LevelFilter;
+use tokio::time::Instant;
 
-use super::values::Values;
-use super::{Bounds, Link, Signal};
-use crate::sync::per_thread;
+use super::cancellation::Cancellation;
+use super::value_set::Values;
+use crate::sync::{OnDrop, per_thread};
 
 /// The context, less the span, which `tracing` keeps.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Ambient {
     pub(super) values: Values,
-    pub(super) bounds: Bounds,
+    pub(super) ancestry: Option<Ancestry>,
+    pub(super) cancellation: Option<Cancellation>,
+    /// The deadline of the innermost timeout, until other work needs it in `cancellation`.
+    pub(super) unshared_deadline: Option<Instant>,
 }
 
 impl Ambient {
-    const NONE: Self = Self {
+    pub(super) const NONE: Self = Self {
         values: None,
-        bounds: Bounds::NONE,
+        ancestry: None,
+        cancellation: None,
+        unshared_deadline: None,
     };
 
     #[inline]
-    fn is_none(&self) -> bool {
-        self.values.is_none() && self.bounds.is_none()
+    pub(super) fn has_data(&self) -> bool {
+        self.values.is_some() || self.ancestry.is_some()
+    }
+
+    /// The whole of the deadline and the signal, in a form that other work can keep.
+    #[inline]
+    pub(super) fn share(&mut self) -> &mut Option<Cancellation> {
+        if let deadline @ Some(_) = self.unshared_deadline.take() {
+            self.cancellation = Some(Cancellation::new(self.cancellation.take(), deadline));
+        }
+        &mut self.cancellation
     }
 }
 
@@ -34,9 +48,12 @@ per_thread! {
     static AMBIENT: ManuallyDrop<RefCell<Ambient>> = ManuallyDrop::new(RefCell::new(Ambient::NONE));
 }
 
-#[inline]
-pub(super) fn read<R>(f: impl FnOnce(&Ambient) -> R) -> R {
-    AMBIENT.with(|ambient| f(&ambient.borrow()))
+/// `f` must run no user code.
+#[inline(always)]
+pub(super) fn with<R>(f: impl FnOnce(&mut Ambient) -> R) -> R {
+    // Unlike `with`, this is always inlined.
+    let result = AMBIENT.try_with(|ambient| f(&mut ambient.borrow_mut()));
+    result.expect("it has no destructor")
 }
 
 /// Runs `f` with `value` in place of one part of this thread's context.
@@ -46,132 +63,44 @@ pub(super) fn swapped<T, R>(
     value: &mut T,
     f: impl FnOnce() -> R,
 ) -> R {
-    struct Restore<F: FnMut()>(F);
-    impl<F: FnMut()> Drop for Restore<F> {
-        #[inline]
-        fn drop(&mut self) {
-            self.0();
-        }
-    }
-    let mut swap = || AMBIENT.with(|ambient| mem::swap(part(&mut ambient.borrow_mut()), value));
+    let mut swap = || with(|ambient| mem::swap(part(ambient), value));
     swap();
-    let _restore = Restore(swap);
+    let _restore = OnDrop(swap);
     f()
 }
 
-impl Bounds {
-    /// Runs `f` with these bounds in place of the current ones.
-    pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        swapped(|ambient| &mut ambient.bounds, self, f)
-    }
-
-    /// Whether `current` would give any, without moving them.
-    #[inline]
-    pub(crate) fn are_current() -> bool {
-        read(|ambient| !ambient.bounds.is_none())
-    }
-
+impl Cancellation {
     #[inline]
     pub(crate) fn current() -> Option<Self> {
-        read(|ambient| (!ambient.bounds.is_none()).then(|| ambient.bounds.clone()))
+        with(|ambient| ambient.share().clone())
     }
 }
 
-/// A context captured for work that runs later or elsewhere. An unused one is a null pointer.
+/// The children of limited scopes that work is beneath, innermost first. They lend it their slots.
 #[derive(Debug, Clone)]
-pub(crate) struct Context(Option<Box<Captured>>);
-
-#[derive(Debug, Clone)]
-struct Captured {
-    span: Span,
-    ambient: Ambient,
+pub(crate) struct Ancestry {
+    pub(crate) scope: u64,
+    pub(crate) child: u64,
+    pub(crate) outer: Option<Arc<Self>>,
 }
 
-impl Context {
-    pub(crate) const NONE: Self = Self(None);
+impl Ancestry {
+    pub(crate) fn current() -> Option<Self> {
+        with(|ambient| ambient.ancestry.clone())
+    }
+
+    /// The child of `scope` that the running code is beneath.
+    #[inline]
+    pub(crate) fn child_of(scope: u64) -> Option<u64> {
+        with(|ambient| {
+            let mut all =
+                std::iter::successors(ambient.ancestry.as_ref(), |it| it.outer.as_deref());
+            all.find(|it| it.scope == scope).map(|it| it.child)
+        })
+    }
 
     #[inline]
-    pub(crate) fn current() -> Self {
-        Self::unless_unused(|| Self::capture(Bounds::current()))
-    }
-
-    /// The span and the values only.
-    #[inline]
-    pub(crate) fn background() -> Self {
-        Self::unless_unused(|| Self::capture(None))
-    }
-
-    /// The span, the values and the nearest timeout of the caller, within the bounds of an owner.
-    #[inline]
-    pub(crate) fn within(bounds: Option<&Bounds>) -> Self {
-        let capture = || {
-            let mut bounds = bounds.cloned();
-            if let deadline @ Some(_) = read(|ambient| ambient.bounds.deadline) {
-                bounds = Some(bounds.unwrap_or(Bounds::NONE).shortened(deadline));
-            }
-            Self::capture(bounds)
-        };
-        match bounds {
-            Some(_) => capture(),
-            None => Self::unless_unused(capture),
-        }
-    }
-
-    /// Asking for the span costs much more than seeing that nobody records any.
-    #[inline(always)]
-    pub(super) fn unless_unused(capture: impl FnOnce() -> Self) -> Self {
-        if LevelFilter::current() == LevelFilter::OFF && read(Ambient::is_none) {
-            return Self::NONE;
-        }
-        capture()
-    }
-
-    pub(super) fn capture(bounds: Option<Bounds>) -> Self {
-        let span = Span::current();
-        let values = read(|ambient| ambient.values.clone());
-        if span.is_none() && values.is_none() && bounds.is_none() {
-            return Self::NONE;
-        }
-        let bounds = bounds.unwrap_or(Bounds::NONE);
-        let ambient = Ambient { values, bounds };
-        Self(Some(Box::new(Captured { span, ambient })))
-    }
-
-    pub(crate) fn with_signal(self, signal: Signal) -> Self {
-        let mut captured = self.0.unwrap_or_else(|| {
-            let (span, ambient) = (Span::none(), Ambient::NONE);
-            Box::new(Captured { span, ambient })
-        });
-        captured.ambient.bounds.signal = Some(signal);
-        Self(Some(captured))
-    }
-
-    /// Adds the cancel signal of the job that is running to this context's own.
-    pub(crate) fn with_current_signal(mut self) -> Self {
-        let Some(signal) = read(|ambient| ambient.bounds.signal.clone()) else {
-            return self;
-        };
-        self.link();
-        self.with_signal(signal)
-    }
-
-    /// Makes the bounds removable: they last until the link is cut.
-    #[inline]
-    pub(crate) fn link(&mut self) -> Option<Link> {
-        self.0.as_mut()?.ambient.bounds.link()
-    }
-
-    /// Runs `f` in this context alone.
-    #[inline]
-    pub(crate) fn enter<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        if self.0.is_none() && read(Ambient::is_none) {
-            return f();
-        }
-        let mut none = Ambient::NONE;
-        let (_span, ambient) = match self.0.as_deref_mut() {
-            Some(Captured { span, ambient }) => (Some(span.enter()), ambient),
-            None => (None, &mut none),
-        };
-        swapped(|ambient| ambient, ambient, f)
+    pub(crate) fn enter<R>(self, f: impl FnOnce() -> R) -> R {
+        swapped(|ambient| &mut ambient.ancestry, &mut Some(self), f)
     }
 }

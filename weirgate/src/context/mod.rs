@@ -6,18 +6,18 @@
 //! [`TaskGroup`](crate::TaskGroup), a detached [`Task`](crate::Task)) keeps the span and the values
 //! only. A bare `tokio::spawn` keeps nothing. Context that is not used costs no allocation.
 
-mod bounds;
+mod cancellation;
+mod captured;
 mod current;
-mod lease;
-mod owned;
-mod owner;
+mod deadline;
 mod signal;
+mod value_set;
 mod values;
 
-pub(crate) use bounds::{Bounds, Link, Signal};
-pub(crate) use current::Context;
-pub(crate) use lease::Lease;
-pub(crate) use owned::{Owned, owned};
-pub(crate) use owner::{Hold, Owner};
-pub use signal::{cancelled, deadline, is_cancelled};
+pub(crate) use cancellation::{Cancellation, Listener};
+pub(crate) use captured::Context;
+pub(crate) use current::Ancestry;
+pub use deadline::deadline;
+pub(crate) use deadline::{OwnDeadline, poll_in_time};
+pub use signal::{cancelled, is_cancelled};
 pub use values::{WithValue, get, with_value};

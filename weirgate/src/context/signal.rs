@@ -3,23 +3,18 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
-
-use super::current::read;
-
-/// The earliest deadline of the [`timeout`](crate::timeout)s and scopes around this code.
-///
-/// Pass it on to remote calls, so that they stop when the caller does.
-pub fn deadline() -> Option<Instant> {
-    read(|ambient| ambient.bounds.deadline())
-}
+use super::cancellation::{Cancellation, Listener};
+use super::current::with;
 
 /// Whether this work has been asked to wind up. See [`cancelled`].
+#[inline]
 pub fn is_cancelled() -> bool {
-    let mut is_cancelled = false;
-    for_each_signal(|signal| is_cancelled |= signal.is_cancelled());
-    is_cancelled
+    with(|ambient| {
+        ambient
+            .cancellation
+            .as_ref()
+            .is_some_and(Cancellation::is_cancelled)
+    })
 }
 
 /// Resolves when this work is asked to wind up, and never if nothing can ask.
@@ -43,34 +38,16 @@ pub fn is_cancelled() -> bool {
 /// # }
 /// ```
 pub async fn cancelled() {
-    let mut signals = Vec::new();
-    let mut waits = Vec::new();
+    let mut listener = Listener::default();
     poll_fn(|cx| {
-        // The signals change when the work is detached.
-        let mut current = Vec::new();
-        for_each_signal(|signal| current.push(CancellationToken::clone(signal)));
-        if current != signals {
-            let wait = |signal: &CancellationToken| Box::pin(signal.clone().cancelled_owned());
-            waits = current.iter().map(wait).collect();
-            signals = current;
+        if let Some(cancellation) = with(|ambient| ambient.cancellation.clone()) {
+            listener.listen(cancellation, cx.waker());
         }
-        for wait in &mut waits {
-            if wait.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(());
-            }
+        match is_cancelled() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
         }
-        Poll::Pending
     })
     .await;
     tokio::task::coop::consume_budget().await;
-}
-
-fn for_each_signal(mut f: impl FnMut(&CancellationToken)) {
-    read(|ambient| {
-        ambient.bounds.visit(|bounds| {
-            if let Some(signal) = &bounds.signal {
-                f(signal);
-            }
-        });
-    });
 }

@@ -1,76 +1,21 @@
 //! Typed values that follow work.
 
 use std::any::{Any, TypeId};
+use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, iter, slice};
 
 use pin_project_lite::pin_project;
 
-use super::current::{read, swapped};
-
-type Value = Arc<Typed<dyn Any + Send + Sync>>;
-
-/// A value whose type can be read without a dynamic call.
-#[derive(Debug)]
-pub(super) struct Typed<T: ?Sized> {
-    id: TypeId,
-    value: T,
-}
-
-pub(super) type Values = Option<Set>;
-
-/// At most one value of each type, innermost first.
-///
-/// No set points to an outer one, so a line of tasks keeps none of the values that it has hidden.
-#[derive(Debug, Clone)]
-pub(super) enum Set {
-    One(Value),
-    Many(Arc<[Value]>),
-}
-
-impl Set {
-    #[inline]
-    fn as_slice(&self) -> &[Value] {
-        match self {
-            Self::One(value) => slice::from_ref(value),
-            Self::Many(values) => values,
-        }
-    }
-
-    /// The innermost value of this set, and those of `outer` that it does not hide.
-    fn over(&self, outer: &Values) -> Self {
-        let own = &self.as_slice()[0];
-        let outer = outer.as_ref().map_or(&[][..], Self::as_slice);
-        // Unlike a filter, two slices have a known length, which saves an allocation.
-        let (before, after) = match outer.iter().position(|other| other.id == own.id) {
-            Some(hidden) => (&outer[..hidden], &outer[hidden + 1..]),
-            None => (outer, &[][..]),
-        };
-        if before.is_empty() && after.is_empty() {
-            return Self::One(own.clone());
-        }
-        let values = iter::once(own).chain(before).chain(after);
-        Self::Many(values.cloned().collect())
-    }
-}
-
-#[inline]
-fn is_same(a: &Values, b: &Values) -> bool {
-    match (a, b) {
-        (None, None) => true,
-        (Some(Set::One(a)), Some(Set::One(b))) => Arc::ptr_eq(a, b),
-        (Some(Set::Many(a)), Some(Set::Many(b))) => Arc::ptr_eq(a, b),
-        _ => false,
-    }
-}
+use super::current::{swapped, with};
+use super::value_set::{Set, Typed, Values, is_same};
 
 /// The value of type `T` that the nearest enclosing [`with_value`] set.
 #[inline]
 pub fn get<T: Any + Clone>() -> Option<T> {
     // `T::clone` may set the context, so it runs after the borrow has ended.
-    let found = read(|ambient| {
+    let found = with(|ambient| {
         let mut values = ambient.values.as_ref()?.as_slice().iter();
         values.find(|value| value.id == TypeId::of::<T>()).cloned()
     })?;
@@ -134,8 +79,8 @@ impl<F: Future> Future for WithValue<F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
         *this.was_polled = true;
-        if !read(|ambient| is_same(&ambient.values, this.outer)) {
-            *this.outer = read(|ambient| ambient.values.clone());
+        if !with(|ambient| is_same(&ambient.values, this.outer)) {
+            *this.outer = with(|ambient| ambient.values.clone());
             *this.merged = this.merged.as_ref().map(|set| set.over(this.outer));
         }
         let future = this.future.as_pin_mut().expect("taken only on drop");

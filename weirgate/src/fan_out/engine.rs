@@ -16,7 +16,7 @@ use tokio::task::coop;
 
 use super::sink::{Mode, Sink};
 use super::{Shape, Window};
-use crate::context::{Owned, owned};
+use crate::owner::{Owned, owned};
 use crate::slots::Slots;
 
 /// The slot that an async sink is polled in.
@@ -90,7 +90,7 @@ where
         self.slots.begin_turn();
         let mut input_is_put_off = mem::take(self.input_goes_last);
         let mut skips_input = input_is_put_off;
-        while self.slots.has_fuel() {
+        while self.slots.has_polls_left() {
             if self.window.takeable() > 0 && !self.sink.is_busy() {
                 let value = self.window.take().expect("takeable");
                 self.hand_on(value)?;

@@ -3,7 +3,8 @@
 use std::error::Error;
 use std::time::Duration;
 
-use super::{Acquire, Limiter, Permit, Request, Revoked, Stats, Terms};
+use super::claim::Claim;
+use super::{Acquire, Limiter, Permit, Revoked, Stats, Terms};
 use crate::error::Rejected;
 
 /// Something that admits work: a [`Limiter`], or a limit that is shared between processes.
@@ -52,11 +53,7 @@ impl Admit for Limiter {
     type Revoked = Revoked;
 
     fn admit(&self, terms: Terms) -> Acquire {
-        Request {
-            limiter: self,
-            terms,
-        }
-        .acquire()
+        Acquire::new(Claim::new(self.shared.clone(), &terms))
     }
 
     fn revoked(permit: &Permit) -> Revoked {
@@ -72,7 +69,7 @@ impl Admit for Limiter {
     }
 
     fn max_wait(&self) -> Option<Duration> {
-        self.gate.max_wait
+        self.shared.max_wait
     }
 
     fn stats(&self) -> Stats {

@@ -1,13 +1,55 @@
 //! A limiter's options.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Limiter;
 use super::adaptive::Adaptive;
-use super::extras::Extras;
-use super::gate::Gate;
-use super::ledger::Ledger;
+use super::admission::Admission;
+use super::limiter::Limiter;
+use super::shared::Shared;
+use super::state::State;
+use crate::error::nonzero;
+
+impl Limiter {
+    /// A limiter that runs `limit` pieces of work at once and lets `queue` more wait.
+    ///
+    /// Set `limit` to what the resource can take. The longest wait is about `queue` divided by the
+    /// throughput, so set `queue` to the throughput times the wait that callers will bear. It may
+    /// be 0. Memory follows use, so `usize::MAX` is fine for either.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn new(limit: usize, queue: usize) -> Self {
+        Self::builder(limit, queue).build()
+    }
+
+    /// As [`new`](Self::new), with options.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let limiter = weirgate::Limiter::builder(8, 64)
+    ///     .name("db")
+    ///     .max_wait(Duration::from_secs(2))
+    ///     .build();
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn builder(limit: usize, queue: usize) -> LimiterBuilder {
+        LimiterBuilder {
+            limit: nonzero("limit", limit),
+            queue,
+            name: None,
+            max_wait: None,
+            adaptive: None,
+        }
+    }
+}
 
 /// Options for a [`Limiter`], from [`Limiter::builder`].
 #[derive(Debug, Clone)]
@@ -21,16 +63,6 @@ pub struct LimiterBuilder {
 }
 
 impl LimiterBuilder {
-    pub(super) fn new(limit: usize, queue: usize) -> Self {
-        Self {
-            limit,
-            queue,
-            name: None,
-            max_wait: None,
-            adaptive: None,
-        }
-    }
-
     /// Names the limiter in diagnostics.
     ///
     /// With the `metrics` feature, a named limiter reports to the recorder that is installed when it
@@ -80,15 +112,9 @@ impl LimiterBuilder {
 
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
-        let mut ledger = Ledger::new(self.limit, self.queue);
-        let extras = Extras {
-            adaptive: self.adaptive.map(|range| Adaptive::new(self.limit, range)),
-            #[cfg(feature = "metrics")]
-            meter: self.name.as_deref().map(super::meter::Meter::new),
-            ..Extras::default()
-        };
-        ledger.extras = (!extras.is_empty()).then(|| Box::new(extras));
-        let gate = Gate::new(ledger, self.name, self.max_wait);
-        Limiter { gate }
+        let adaptive = self.adaptive.map(|range| Adaptive::new(self.limit, range));
+        let state = State::new(Admission::new(self.limit, self.queue, adaptive));
+        let shared = Arc::new(Shared::new(state, self.name, self.max_wait));
+        Limiter { shared }
     }
 }

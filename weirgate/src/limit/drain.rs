@@ -1,115 +1,95 @@
-//! Closing a gate, and waiting for it to empty.
+//! Closing a limiter, and waiting for it to empty.
 
+use std::future::poll_fn;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Totals;
-use super::gate::Gate;
-use super::ledger::Ledger;
+use super::shared::Shared;
+use super::state::State;
+use super::stats::Event;
 use crate::clock::{after, until};
-use crate::context::Owner;
 use crate::error::Rejected;
-use crate::task::{Drained, SETTLE};
+use crate::owner::Owner;
+use crate::task::{Drained, SETTLE, until_cut};
 
-impl Gate {
+impl Shared {
     pub(super) fn close(&self) {
-        self.edit(|ledger, effects| {
-            ledger.closed = true;
-            ledger.trim_queue(0, Rejected::Cancelled, effects);
+        self.edit(|state, effects| {
+            state.admission.is_closed = true;
+            state.trim_queue(0, Rejected::Cancelled, effects);
         });
     }
 
-    /// Resolves once the gate has been idle, even if work has arrived again since.
+    /// Resolves once the limiter has been idle, even if work has arrived again since.
     pub(super) async fn idle(&self) {
         let mut first_seen = None;
-        self.wait_for(|ledger| {
-            ledger.is_idle() || *first_seen.get_or_insert(ledger.idle_epoch) != ledger.idle_epoch
+        self.wait_for(|state| {
+            let has_been_idle = *first_seen.get_or_insert(state.times_idle) != state.times_idle;
+            has_been_idle || state.admission.is_idle()
         })
         .await;
         tokio::task::coop::consume_budget().await;
     }
 
-    async fn idle_or(&self, cut: Option<&CancellationToken>) {
-        match cut {
-            Some(cut) => _ = cut.run_until_cancelled(self.idle()).await,
-            None => self.idle().await,
-        }
-    }
-
-    pub(super) fn shutdown(
+    /// The grace also ends when `cut` fires.
+    pub(super) async fn shutdown(
         &self,
-        grace: Duration,
-        cut: Option<&CancellationToken>,
-    ) -> impl Future<Output = Drained> {
-        let before = self.edit(|ledger, effects| {
-            ledger.closed = true;
-            // Those behind the capacity still wait for room, and were never admitted.
-            ledger.trim_queue(ledger.capacity, Rejected::Cancelled, effects);
-            ledger.totals
-        });
-        self.drain(before, grace, cut)
-    }
-
-    async fn drain(
-        &self,
-        before: Totals,
         grace: Duration,
         cut: Option<&CancellationToken>,
     ) -> Drained {
         let started = Instant::now();
         let (queue_ends, grace_ends) = (after(grace / 2), after(grace));
-        until(queue_ends, self.idle_or(cut)).await;
+        let mut owner = Owner::new();
+        let (before, cancelled_before) = owner.enter(|| {
+            self.edit(|state, effects| {
+                state.admission.is_closed = true;
+                // Those behind the capacity still wait for room, and were never admitted.
+                state.trim_queue(state.admission.capacity, Rejected::Cancelled, effects);
+                (state.admission.endings, state.admission.unstarted.cancelled)
+            })
+        });
+        until_cut(queue_ends, cut, self.idle()).await;
 
-        let mut owner = Owner::default();
         let cancelling = Instant::now();
         owner.enter(|| self.close());
         let cancel_time = cancelling.elapsed();
-        until(grace_ends, self.idle_or(cut)).await;
+        until_cut(grace_ends, cut, self.idle()).await;
 
-        let (stats, running, jobs) = self.edit(|ledger, _| {
-            ledger.is_settling = true;
-            let extra_slots = ledger.fairness().map_or(0, |fairness| fairness.extra_slots);
-            (
-                ledger.stats(),
-                ledger.active - extra_slots,
-                ledger.crew.jobs(),
-            )
+        let (mut drained, jobs) = self.edit(|state, _| {
+            state.is_stopping = true;
+            let (admission, jobs) = (&state.admission, &state.jobs);
+            let drained = Drained {
+                cancelled: admission.unstarted.cancelled - cancelled_before,
+                aborted: jobs.running as u64,
+                abandoned: (admission.running() - jobs.running) as u64,
+                cancel_time,
+                ..Drained::between(before, admission.endings)
+            };
+            (drained, jobs.to_vec())
         });
-        for job in &jobs {
-            job.clone().abort(None);
-        }
+        jobs.into_iter().for_each(|job| job.stop());
         self.revocation.fire();
         until(after(SETTLE), async {
-            self.wait_for(|ledger| ledger.crew.busy() == 0 && !self.revocation.has_listeners())
+            self.wait_for(|state| state.jobs.running == 0 && !self.revocation.has_listeners())
                 .await;
-            owner.settled().await;
+            poll_fn(|cx| owner.poll_empty(cx.waker())).await;
         })
         .await;
 
-        let drained = Drained {
-            finished: stats.totals.finished() - before.finished(),
-            cancelled: stats.totals.cancelled - before.cancelled,
-            aborted: jobs.len() as u64,
-            abandoned: (running - jobs.len()) as u64,
-            drain_time: started.elapsed().saturating_sub(cancel_time),
-            cancel_time,
-        };
-        #[cfg(feature = "metrics")]
-        if let Some(name) = &self.name {
-            crate::Panic::contain(|| super::meter::report_shutdown(name, &drained));
-        }
+        drained.drain_time = started.elapsed().saturating_sub(cancel_time);
+        self.report(|| Event::Drained(&drained));
         drained
     }
 
-    /// Waits until `done`, which is asked when the gate is idle and on each release once it is settling.
-    async fn wait_for(&self, mut done: impl FnMut(&Ledger) -> bool) {
+    /// Waits until `done`, which is asked whenever the state has news.
+    async fn wait_for(&self, mut done: impl FnMut(&State) -> bool) {
         loop {
             let changed = self.changed.notified();
-            let is_done = self.edit(|ledger, _| {
-                let is_done = done(ledger);
-                ledger.is_watched |= !is_done;
+            let is_done = self.edit(|state, _| {
+                let is_done = done(state);
+                state.is_watched |= !is_done;
                 is_done
             });
             if is_done {

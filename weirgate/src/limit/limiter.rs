@@ -1,18 +1,18 @@
 //! The limiter's public calls.
 
-use std::fmt;
+use std::fmt::{self, Display};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use super::claim::Claim;
-use super::gate::Gate;
+use super::shared::Shared;
 use super::wait::Wait;
-use super::{Acquire, LimiterBuilder, Permit, Request, Run, Stats, Terms, TryRun};
-use crate::context::Context;
-use crate::error::{Rejected, nonzero};
-use crate::task::{Drained, Home, Setup, Task, forbid_in_async};
+use super::{Acquire, Patience, Permit, Run, Stats, Terms, TryRun};
+use crate::error::Rejected;
+use crate::task::{Drained, Executor, Setup, Task};
+use crate::task::{boxed_if_large, error_of, forbid_in_async, never_fails};
 
 /// A limit on running work, with a bounded queue in front of it.
 ///
@@ -23,7 +23,7 @@ use crate::task::{Drained, Home, Setup, Task, forbid_in_async};
 /// | Call | The work runs | It is admitted |
 /// |---|---|---|
 /// | [`run`](Self::run), [`try_run`](Self::try_run) | in the caller's task, and may borrow | when first polled |
-/// | [`submit`](Self::submit) | on its own, in parallel | at the call |
+/// | [`submit`](Self::submit), [`try_submit`](Self::try_submit) | on its own, in parallel | at the call |
 /// | [`acquire`](Self::acquire) | wherever the [`Permit`] goes | when first polled |
 ///
 /// ```
@@ -44,46 +44,17 @@ use crate::task::{Drained, Home, Setup, Task, forbid_in_async};
 ///
 /// Work that holds a slot and waits for another from the same limiter deadlocks once every slot is
 /// held by such work. Give each level a limiter of its own, and always enter them in the same order.
-/// A [`max_wait`](LimiterBuilder::max_wait) turns that deadlock into [`Rejected::TimedOut`].
+/// A [`max_wait`](crate::LimiterBuilder::max_wait) turns that deadlock into [`Rejected::TimedOut`].
 #[derive(Clone)]
 pub struct Limiter {
-    pub(super) gate: Arc<Gate>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl Limiter {
-    /// A limiter that runs `limit` pieces of work at once and lets `queue` more wait.
-    ///
-    /// Set `limit` to what the resource can take. The longest wait is about `queue` divided by the
-    /// throughput, so set `queue` to the throughput times the wait that callers will bear. It may
-    /// be 0. Memory follows use, so `usize::MAX` is fine for either.
-    ///
-    /// # Panics
-    ///
-    /// If `limit` is 0.
-    #[track_caller]
-    pub fn new(limit: usize, queue: usize) -> Self {
-        Self::builder(limit, queue).build()
-    }
-
-    /// As [`new`](Self::new), with options.
-    ///
-    /// ```
-    /// # use std::time::Duration;
-    /// let limiter = weirgate::Limiter::builder(8, 64)
-    ///     .name("db")
-    ///     .max_wait(Duration::from_secs(2))
-    ///     .build();
-    /// ```
-    ///
-    /// # Panics
-    ///
-    /// If `limit` is 0.
-    #[track_caller]
-    pub fn builder(limit: usize, queue: usize) -> LimiterBuilder {
-        LimiterBuilder::new(nonzero("limit", limit), queue)
-    }
-
     /// Waits for a slot, then runs `future` in the caller's task.
+    ///
+    /// While the [deadline](crate::context::deadline) around it has passed, the call stays pending
+    /// and starts nothing: the owner of the deadline ends it.
     ///
     /// # Errors
     ///
@@ -94,7 +65,7 @@ impl Limiter {
     /// Dropping the call drops `future` and frees its slot, or its place in the queue, at once.
     #[inline]
     pub fn run<F: Future>(&self, future: F) -> Run<'_, F> {
-        Run::new(Claim::new(&self.gate), future)
+        Run::new(Claim::new(&self.shared, Terms::PLAIN), future)
     }
 
     /// As [`run`](Self::run), and counts an `Err` from `future` as a failure.
@@ -118,6 +89,8 @@ impl Limiter {
     /// Admits or refuses `future` now, and runs it on the current runtime when its turn comes.
     ///
     /// The work goes on while the [`Task`] is held or detached. A refused task has already failed.
+    /// A job that had to wait may run on the Tokio task of the job whose slot it takes, so the two
+    /// share a Tokio task id.
     ///
     /// # Panics
     ///
@@ -128,10 +101,33 @@ impl Limiter {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        self.submit_as(
-            future,
-            Setup::detachable(Home::current(), Context::current()),
-        )
+        boxed_if_large!(future: F, self.shared.submit(future, never_fails, Terms::PLAIN))
+    }
+
+    /// As [`submit`](Self::submit), and counts an `Err` from `future` as a failure.
+    ///
+    /// An error that nobody reads, as that of a detached task, is logged through `tracing`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let limiter = weirgate::Limiter::new(8, 64);
+    /// limiter.try_submit(async { "x".parse::<u8>() }).detach();
+    /// limiter.idle().await;
+    /// assert_eq!(limiter.stats().totals.failed, 1);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn try_submit<F, T, E>(&self, future: F) -> Task<Result<T, E>>
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        T: Send + 'static,
+        E: Display + Send + 'static,
+    {
+        boxed_if_large!(future: F, self.shared.submit(future, error_of, Terms::PLAIN))
     }
 
     /// Waits for a slot, which is held until the [`Permit`] is dropped.
@@ -145,7 +141,7 @@ impl Limiter {
     /// Dropping the call frees its place in the queue, and passes on a slot it was just given.
     #[inline]
     pub fn acquire(&self) -> Acquire {
-        Acquire::new(Claim::new(self.gate.clone()))
+        Acquire::new(Claim::new(self.shared.clone(), Terms::PLAIN))
     }
 
     /// Takes a slot if one is free now.
@@ -155,7 +151,7 @@ impl Limiter {
     /// [`Rejected::Full`] if the caller would have to wait, and [`Rejected::Closed`] after a close.
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit, Rejected> {
-        let mut claim = Claim::new(self.gate.clone());
+        let mut claim = Claim::new(self.shared.clone(), Terms::PLAIN);
         claim.try_now()?;
         Ok(Permit::new(claim))
     }
@@ -164,7 +160,8 @@ impl Limiter {
     ///
     /// # Errors
     ///
-    /// [`Rejected`] says why there is no permit.
+    /// [`Rejected`] says why there is no permit. Nobody can drop this wait, so it also gives
+    /// [`Rejected::TimedOut`] at the [deadline](crate::context::deadline).
     ///
     /// # Panics
     ///
@@ -172,65 +169,53 @@ impl Limiter {
     #[track_caller]
     pub fn blocking_acquire(&self) -> Result<Permit, Rejected> {
         forbid_in_async();
-        let mut claim = Claim::new(self.gate.clone());
+        let mut claim = Claim::new(self.shared.clone(), Terms::PLAIN);
         Wait::block(&mut claim)?;
         Ok(Permit::new(claim))
     }
 
-    /// Starts a call that has a weight, a priority, a key or a wait limit of its own.
-    pub fn request(&self) -> Request<'_> {
-        Request {
-            limiter: self,
-            terms: Terms::new(),
-        }
-    }
-
     /// Changes the limit. After a cut, nothing starts until running work has fallen below it.
     ///
-    /// An [`adaptive`](LimiterBuilder::adaptive) limiter moves to the nearest limit in its range, and
-    /// goes on adapting from there.
-    ///
-    /// # Panics
-    ///
-    /// If `limit` is 0.
-    #[track_caller]
+    /// A limit of 0 pauses the limiter: work queues up, and none starts until the next call. Given
+    /// any other, an [`adaptive`](crate::LimiterBuilder::adaptive) limiter moves to the nearest limit
+    /// in its range, and goes on adapting from there.
     pub fn set_limit(&self, limit: usize) {
-        let limit = nonzero("limit", limit);
-        self.gate.edit(|ledger, _| ledger.set_limit(limit));
+        self.shared
+            .edit(|state, _| state.admission.set_limit(limit));
     }
 
     /// Changes both bounds at once, and gives the snapshot from that moment.
     ///
-    /// This is for a limit that is set from outside. A `limit` of 0 pauses the limiter. The newest
-    /// waiters that no longer fit in `queue` are refused with [`Rejected::Full`].
+    /// This is for a limit that is set from outside. The newest waiters that no longer fit in
+    /// `queue` are refused with [`Rejected::Full`].
     pub fn set_bounds(&self, limit: usize, queue: usize) -> Stats {
-        self.gate.stats_after(|ledger, effects| {
-            (ledger.limit, ledger.capacity) = (limit, queue);
-            ledger.make_room(effects);
-            ledger.trim_queue(queue, Rejected::Full, effects);
+        self.shared.stats_after(|state, effects| {
+            (state.admission.limit, state.admission.capacity) = (limit, queue);
+            state.serve(effects);
+            state.trim_queue(queue, Rejected::Full, effects);
         })
     }
 
     /// The name given to the builder.
     pub fn name(&self) -> Option<&str> {
-        self.gate.name.as_deref()
+        self.shared.name.as_deref()
     }
 
     /// One consistent snapshot of the limiter.
     pub fn stats(&self) -> Stats {
-        self.gate.stats()
+        self.shared.stats_after(|_, _| ())
     }
 
     /// Refuses new work with [`Rejected::Closed`] and queued work with [`Rejected::Cancelled`].
     ///
     /// Running work is left alone. Closing twice does nothing more.
     pub fn close(&self) {
-        self.gate.close();
+        self.shared.close();
     }
 
     /// Resolves at the next moment when nothing is running or queued.
     pub async fn idle(&self) {
-        self.gate.idle().await;
+        self.shared.idle().await;
     }
 
     /// Refuses new work, and gives admitted work `grace` to finish.
@@ -247,21 +232,33 @@ impl Limiter {
     ///
     /// If the call is dropped, the limiter stays closed to new work and the rest goes on.
     pub async fn shutdown(&self, grace: Duration) -> Drained {
-        self.gate.shutdown(grace, None).await
+        self.shared.shutdown(grace, None).await
     }
 
-    /// As `shutdown`, but it closes at the call, and the grace also ends when `cut` fires.
-    pub(crate) fn begin_shutdown(
+    /// As `shutdown`, but the grace also ends when `cut` fires.
+    pub(crate) async fn shutdown_or(
         &self,
         grace: Duration,
         cut: Option<&CancellationToken>,
-    ) -> impl Future<Output = Drained> {
-        self.gate.shutdown(grace, cut)
+    ) -> Drained {
+        self.shared.shutdown(grace, cut).await
+    }
+
+    /// Submits a pool's job.
+    pub(crate) fn submit_to<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        executor: Executor,
+        future: F,
+        setup: Setup,
+        patience: Patience,
+    ) -> Task<F::Output> {
+        self.shared
+            .submit_to(executor, future, setup, never_fails, Terms::PLAIN, patience)
     }
 
     /// The same for all clones of one limiter.
     pub(crate) fn identity(&self) -> usize {
-        Arc::as_ptr(&self.gate).addr()
+        Arc::as_ptr(&self.shared).addr()
     }
 }
 

@@ -1,43 +1,38 @@
 //! A limit on running work, with a bounded queue in front of it.
 //!
-//! [`Limiter`] is the public face of a `Gate`, which is a `Ledger` under a lock. Two shortcuts go
-//! round that lock: a `Loan` of free slots while nobody waits, and a `Lobby` for submitted work
-//! while other jobs do.
+//! `Admission` is plain data that decides who starts. `State` adds who the waiters are, `Shared`
+//! puts that under a lock, and [`Limiter`] is the public face. While nobody waits, free slots are in
+//! `FastPermits`, where callers take them without the lock.
 
 mod adaptive;
+mod admission;
 mod admit;
 mod builder;
 mod claim;
 mod drain;
-mod effects;
-mod extras;
 mod fairness;
-mod gate;
-mod ledger;
+mod fast_permits;
+mod job_list;
+mod jobs;
 mod limiter;
-mod loan;
-mod lobby;
 #[cfg(feature = "metrics")]
 mod meter;
 mod permit;
-mod queue;
 mod request;
 mod revocation;
 mod run;
+mod shared;
+mod state;
 mod stats;
-mod submit;
 mod terms;
-mod timers;
-mod turn;
 mod wait;
 
+pub(crate) use admission::Patience;
 pub use admit::Admit;
 pub use builder::LimiterBuilder;
 pub use limiter::Limiter;
 pub use permit::{Acquire, Permit, Revoked};
-pub(crate) use queue::{Queue, Ticket};
 pub use request::Request;
 pub use run::{Run, TryRun};
 pub use stats::{Stats, Totals};
 pub use terms::{Priority, Terms};
-pub(crate) use turn::Turn;

@@ -10,20 +10,20 @@ use pin_project_lite::pin_project;
 use tokio::sync::futures::OwnedNotified;
 
 use super::claim::Claim;
-use super::gate::Gate;
+use super::shared::Shared;
 use super::wait::Wait;
 use crate::error::Rejected;
-use crate::task::Ending;
+use crate::owner::Ending;
 
 /// One of a limiter's slots, held until it is dropped.
 #[must_use = "the slot is given back as soon as the permit is dropped"]
 pub struct Permit {
-    claim: Claim<Arc<Gate>>,
+    claim: Claim<Arc<Shared>>,
 }
 
 impl Permit {
     #[inline]
-    pub(super) fn new(mut claim: Claim<Arc<Gate>>) -> Self {
+    pub(super) fn new(mut claim: Claim<Arc<Shared>>) -> Self {
         claim.ending = Some(Ending::Completed);
         Self { claim }
     }
@@ -53,11 +53,11 @@ impl Permit {
     /// # Ok(()) }
     /// ```
     pub fn revoked(&self) -> Revoked {
-        let gate = &self.claim.gate;
+        let shared = &self.claim.shared;
         if !self.claim.is_revocable.swap(true, Ordering::Relaxed) {
-            gate.revocation.add_listener();
+            shared.revocation.add_listener();
         }
-        let revoked = gate.revocation.listen();
+        let revoked = shared.revocation.listen();
         Revoked { revoked }
     }
 }
@@ -102,7 +102,7 @@ pin_project! {
     /// The future of [`Limiter::acquire`](crate::Limiter::acquire).
     #[must_use = "futures do nothing unless awaited"]
     pub struct Acquire {
-        claim: Option<Claim<Arc<Gate>>>,
+        claim: Option<Claim<Arc<Shared>>>,
         #[pin]
         wait: Wait,
     }
@@ -110,7 +110,7 @@ pin_project! {
 
 impl Acquire {
     #[inline]
-    pub(super) fn new(claim: Claim<Arc<Gate>>) -> Self {
+    pub(super) fn new(claim: Claim<Arc<Shared>>) -> Self {
         Self {
             claim: Some(claim),
             wait: Wait::default(),

@@ -1,13 +1,22 @@
 //! One piece of work with options of its own.
 
-use std::hash::Hash;
-use std::time::Duration;
+use std::fmt::Display;
 
 use super::claim::Claim;
-use super::{Acquire, Limiter, Permit, Priority, Run, Terms, TryRun};
-use crate::context::Context;
+use super::terms::setters;
+use super::{Acquire, Limiter, Permit, Run, Terms, TryRun};
 use crate::error::Rejected;
-use crate::task::{Home, Setup, Task};
+use crate::task::{Task, boxed_if_large, error_of, never_fails};
+
+impl Limiter {
+    /// Starts a call that has a weight, a priority, a key or a wait limit of its own.
+    pub fn request(&self) -> Request<'_> {
+        Request {
+            limiter: self,
+            terms: Terms::new(),
+        }
+    }
+}
 
 /// One piece of work with a weight, a priority, a key or a wait limit. It comes from
 /// [`Limiter::request`].
@@ -28,45 +37,15 @@ use crate::task::{Home, Setup, Task};
 #[derive(Debug, Clone, Copy)]
 #[must_use = "a request does nothing without `run`, `submit` or `acquire`"]
 pub struct Request<'a> {
-    pub(super) limiter: &'a Limiter,
-    pub(super) terms: Terms,
+    limiter: &'a Limiter,
+    terms: Terms,
 }
 
 impl<'a> Request<'a> {
-    /// Takes `weight` slots, and still one place in the queue.
-    ///
-    /// While it is next in turn, lighter work does not pass it. Work that is heavier than the limit
-    /// runs alone.
-    ///
-    /// # Panics
-    ///
-    /// If `weight` is 0.
-    #[track_caller]
-    pub fn weight(mut self, weight: usize) -> Self {
-        self.terms = self.terms.weight(weight);
-        self
-    }
+    setters!();
 
-    /// Goes ahead of all waiting work of a lower priority. Running work is never stopped for it.
-    pub fn priority(mut self, priority: Priority) -> Self {
-        self.terms = self.terms.priority(priority);
-        self
-    }
-
-    /// Shares the limit fairly among keys, such as tenants: a free slot goes to the waiting key that
-    /// has the fewest.
-    ///
-    /// One key may use the whole limit while no other waits. Keys are equal when they hash alike, so
-    /// use one type for them. A key with no work costs no memory.
-    pub fn key(mut self, key: impl Hash) -> Self {
-        self.terms = self.terms.key(key);
-        self
-    }
-
-    /// Replaces the limiter's [`max_wait`](crate::LimiterBuilder::max_wait).
-    pub fn max_wait(mut self, wait: Duration) -> Self {
-        self.terms = self.terms.max_wait(wait);
-        self
+    fn terms_mut(&mut self) -> &mut Terms {
+        &mut self.terms
     }
 
     /// As [`Limiter::run`].
@@ -79,7 +58,7 @@ impl<'a> Request<'a> {
     ///
     /// Dropping the call drops `future` and frees its slots, or its place in the queue, at once.
     pub fn run<F: Future>(self, future: F) -> Run<'a, F> {
-        Run::new(Claim::on_terms(&self.limiter.gate, self.terms), future)
+        Run::new(Claim::new(&self.limiter.shared, &self.terms), future)
     }
 
     /// As [`run`](Self::run), and counts an `Err` from `future` as a failure.
@@ -98,8 +77,22 @@ impl<'a> Request<'a> {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        let setup = Setup::detachable(Home::current(), Context::current());
-        self.limiter.gate.submit_on_terms(future, setup, self.terms)
+        boxed_if_large!(future: F, self.limiter.shared.submit(future, never_fails, &self.terms))
+    }
+
+    /// As [`Limiter::try_submit`].
+    ///
+    /// # Panics
+    ///
+    /// Outside a Tokio runtime.
+    #[track_caller]
+    pub fn try_submit<F, T, E>(self, future: F) -> Task<Result<T, E>>
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        T: Send + 'static,
+        E: Display + Send + 'static,
+    {
+        boxed_if_large!(future: F, self.limiter.shared.submit(future, error_of, &self.terms))
     }
 
     /// As [`Limiter::acquire`].
@@ -112,7 +105,7 @@ impl<'a> Request<'a> {
     ///
     /// Dropping the call frees its place in the queue, and passes on slots it was just given.
     pub fn acquire(self) -> Acquire {
-        Acquire::new(Claim::on_terms(self.limiter.gate.clone(), self.terms))
+        Acquire::new(Claim::new(self.limiter.shared.clone(), &self.terms))
     }
 
     /// As [`Limiter::try_acquire`].
@@ -122,7 +115,7 @@ impl<'a> Request<'a> {
     /// [`Rejected::Full`] if the slots are not free or other work waits, and [`Rejected::Closed`]
     /// after a close.
     pub fn try_acquire(self) -> Result<Permit, Rejected> {
-        let mut claim = Claim::on_terms(self.limiter.gate.clone(), self.terms);
+        let mut claim = Claim::new(self.limiter.shared.clone(), &self.terms);
         claim.try_now()?;
         Ok(Permit::new(claim))
     }

@@ -1,4 +1,4 @@
-//! Telling permits that a shutdown's grace has ended. Listening takes no turn at the ledger.
+//! Telling permits that a shutdown's grace has ended. Listening needs no lock.
 
 use std::sync::{Arc, OnceLock};
 

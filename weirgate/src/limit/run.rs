@@ -7,10 +7,10 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::claim::Claim;
-use super::gate::Gate;
+use super::shared::Shared;
 use super::wait::Wait;
 use crate::error::Rejected;
-use crate::task::Ending;
+use crate::owner::Ending;
 
 pin_project! {
     /// The future of [`Limiter::run`](crate::Limiter::run).
@@ -19,7 +19,7 @@ pin_project! {
         // Declared first, so that the work is dropped before its slot is freed.
         #[pin]
         future: Option<F>,
-        claim: Claim<&'a Gate>,
+        claim: Claim<&'a Shared>,
         #[pin]
         wait: Wait,
     }
@@ -27,7 +27,7 @@ pin_project! {
 
 impl<'a, F: Future> Run<'a, F> {
     #[inline]
-    pub(super) fn new(claim: Claim<&'a Gate>, future: F) -> Self {
+    pub(super) fn new(claim: Claim<&'a Shared>, future: F) -> Self {
         Self {
             future: Some(future),
             claim,
@@ -36,10 +36,10 @@ impl<'a, F: Future> Run<'a, F> {
     }
 
     #[inline]
-    fn poll_judged(
+    fn poll_counted(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-        judge: impl FnOnce(&F::Output) -> Ending,
+        ending_of: impl FnOnce(&F::Output) -> Ending,
     ) -> Poll<Result<F::Output, Rejected>> {
         let mut this = self.project();
         if this.claim.ending.is_none() {
@@ -55,7 +55,7 @@ impl<'a, F: Future> Run<'a, F> {
             return Poll::Pending;
         };
         this.future.set(None);
-        this.claim.ending = Some(judge(&output));
+        this.claim.ending = Some(ending_of(&output));
         this.claim.release();
         Poll::Ready(Ok(output))
     }
@@ -66,7 +66,7 @@ impl<F: Future> Future for Run<'_, F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.poll_judged(cx, |_| Ending::Completed)
+        self.poll_counted(cx, |_| Ending::Completed)
     }
 }
 
@@ -97,7 +97,7 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for TryRun<'_, F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.project().run.poll_judged(cx, |output| match output {
+        self.project().run.poll_counted(cx, |output| match output {
             Ok(_) => Ending::Completed,
             Err(_) => Ending::Failed,
         })

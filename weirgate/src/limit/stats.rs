@@ -1,7 +1,10 @@
-//! Snapshots of a limiter.
+//! Snapshots of a limiter, and the changes that it reports.
+
+use tokio::time::Instant;
 
 use crate::error::Rejected;
-use crate::task::Ending;
+use crate::owner::{Ending, Endings};
+use crate::task::Drained;
 
 /// A limiter at one instant.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -26,7 +29,6 @@ pub struct Stats {
 /// A count for each way that work can end. Every piece of work is counted once.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[repr(C)]
 pub struct Totals {
     /// Ran to its end.
     pub completed: u64,
@@ -49,13 +51,15 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub(crate) fn count_ending(&mut self, ending: Ending) {
-        *match ending {
-            Ending::Completed => &mut self.completed,
-            Ending::Failed => &mut self.failed,
-            Ending::Panicked => &mut self.panicked,
-            Ending::Aborted => &mut self.aborted,
-        } += 1;
+    /// These counts of work that never started, with those of the work that did.
+    pub(crate) fn with(self, endings: Endings) -> Self {
+        Self {
+            completed: endings[Ending::Completed],
+            failed: endings[Ending::Failed] + endings[Ending::FailedUnread],
+            panicked: endings[Ending::Panicked],
+            aborted: endings[Ending::Aborted],
+            ..self
+        }
     }
 
     pub(crate) fn count_refusal(&mut self, reason: Rejected) {
@@ -66,9 +70,18 @@ impl Totals {
             Rejected::TimedOut => &mut self.timed_out,
         } += 1;
     }
+}
 
-    /// Work that ran to its end, whatever its result.
-    pub(crate) fn finished(&self) -> u64 {
-        self.completed + self.failed + self.panicked
-    }
+/// What a named limiter tells its meter.
+#[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+pub(super) enum Event<'a> {
+    /// The state before an edit, and after it.
+    Changed(&'a Stats, &'a Stats),
+    StartedFast,
+    EndedFast(Ending),
+    /// A refusal without the lock.
+    Shed,
+    /// Work has its slot, and has waited since this instant if at all.
+    Waited(Option<Instant>),
+    Drained(&'a Drained),
 }

@@ -1,10 +1,8 @@
 //! What sets one piece of work apart from the rest.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::RandomState;
 use std::sync::LazyLock;
 use std::time::Duration;
-
-use crate::error::nonzero;
 
 /// Who goes first. Work of a lower priority runs only while none of a higher one waits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +19,46 @@ pub enum Priority {
 /// A keyed hash of the caller's key, so that a key of any size costs the same.
 pub(super) type Key = Option<u64>;
 
+pub(super) static KEY_HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
+/// The options that [`Terms`] and a `Request` share, for a type that has `terms_mut`.
+macro_rules! setters {
+    () => {
+        /// Takes `weight` slots, and still one place in the queue. A weight of 0 takes one slot.
+        ///
+        /// While it is next in turn, lighter work does not pass it. Work that is heavier than the
+        /// limit runs alone.
+        pub fn weight(mut self, weight: usize) -> Self {
+            self.terms_mut().weight = weight.max(1);
+            self
+        }
+
+        /// Goes ahead of all waiting work of a lower priority. Running work is never stopped for it.
+        pub fn priority(mut self, priority: crate::Priority) -> Self {
+            self.terms_mut().priority = priority;
+            self
+        }
+
+        /// Shares the limit fairly among keys, such as tenants: a free slot goes to the waiting key
+        /// that has the fewest.
+        ///
+        /// One key may use the whole limit while no other waits. Keys are equal when they hash
+        /// alike, so use one type for them. A key with no work costs no memory.
+        pub fn key(mut self, key: impl std::hash::Hash) -> Self {
+            let hash = std::hash::BuildHasher::hash_one(&*super::terms::KEY_HASHER, key);
+            self.terms_mut().key = Some(hash);
+            self
+        }
+
+        /// Replaces the limiter's [`max_wait`](crate::LimiterBuilder::max_wait).
+        pub fn max_wait(mut self, wait: std::time::Duration) -> Self {
+            self.terms_mut().max_wait = Some(wait);
+            self
+        }
+    };
+}
+pub(super) use setters;
+
 /// The options of one [`Request`](crate::Request), as a value to pass to [`Admit`](crate::Admit).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[must_use]
@@ -32,6 +70,8 @@ pub struct Terms {
 }
 
 impl Terms {
+    pub(super) const PLAIN: &Self = &Self::new();
+
     /// Weight 1, normal priority, no key and the limiter's own `max_wait`.
     pub const fn new() -> Self {
         Self {
@@ -42,34 +82,16 @@ impl Terms {
         }
     }
 
-    /// See [`Request::weight`](crate::Request::weight).
-    ///
-    /// # Panics
-    ///
-    /// If `weight` is 0.
-    #[track_caller]
-    pub fn weight(mut self, weight: usize) -> Self {
-        self.weight = nonzero("weight", weight);
+    setters!();
+
+    fn terms_mut(&mut self) -> &mut Self {
         self
     }
 
-    /// See [`Request::priority`](crate::Request::priority).
-    pub fn priority(mut self, priority: Priority) -> Self {
-        self.priority = priority;
-        self
-    }
-
-    /// See [`Request::key`](crate::Request::key).
-    pub fn key(mut self, key: impl Hash) -> Self {
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-        self.key = Some(HASHER.hash_one(key));
-        self
-    }
-
-    /// See [`Request::max_wait`](crate::Request::max_wait).
-    pub fn max_wait(mut self, wait: Duration) -> Self {
-        self.max_wait = Some(wait);
-        self
+    /// A copy to keep with the work, unless it would be served as plain work is.
+    #[inline]
+    pub(super) fn boxed(&self) -> Option<Box<Self>> {
+        self.needs_fairness().then(|| Box::new(*self))
     }
 
     /// Whether the work needs more than first come, first served.

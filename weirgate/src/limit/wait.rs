@@ -1,89 +1,100 @@
-//! A caller's wait for its claim to be decided, up to its deadline: in a task or on a plain thread.
+//! A caller's wait for its claim to be decided: in a task, or on a plain thread.
 
 use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tokio::runtime::Handle;
+use tokio::time::Instant;
 
 use super::claim::{Claim, Stage};
-use super::gate::Gate;
-use crate::budget::poll_step;
-use crate::clock::{Timer, has_passed};
-use crate::context::Bounds;
+use super::shared::Shared;
+use crate::budget::{STEPS_PER_UNIT, poll_step};
+use crate::clock::{Timer, earliest, has_passed};
+use crate::context::{self, Listener, poll_in_time};
 use crate::error::Rejected;
 use crate::task::Parker;
 
 pin_project! {
     #[derive(Default)]
     pub(super) struct Wait {
-        deadline: Option<Bounds>,
+        // When the wait began, if it is measured.
+        since: Option<Instant>,
+        // When its `max_wait` ends.
+        due: Option<Instant>,
         #[pin]
         timer: Timer,
+        deadline: Listener,
     }
 }
 
 impl Wait {
-    /// Ready when the caller has a slot or is refused.
+    /// Ready when the caller has a slot or is refused, unless its deadline has passed.
     #[inline]
     pub(super) fn poll(
-        self: Pin<&mut Self>,
-        claim: &mut Claim<impl Deref<Target = Gate>>,
+        mut self: Pin<&mut Self>,
+        claim: &mut Claim<impl Deref<Target = Shared>>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
-        if !(matches!(claim.stage(), Stage::New(_)) && claim.decide_unlocked()) {
-            ready!(self.poll_locked(claim, cx));
-        }
+        ready!(poll_in_time(self.as_mut().project().deadline, cx));
+        let is_new = matches!(claim.stage, Stage::New(_));
+        let spends_budget = match is_new.then(|| claim.take_fast()).flatten() {
+            Some(ended) => ended.is_multiple_of(STEPS_PER_UNIT.into()),
+            None => {
+                ready!(self.as_mut().poll_locked(claim, cx));
+                true
+            }
+        };
         // The budget is spent after the decision, so that running out cannot reorder arrivals.
-        ready!(poll_step(cx));
-        Poll::Ready(claim.decision())
+        if spends_budget {
+            ready!(poll_step(cx));
+        }
+        Poll::Ready(claim.decision(self.since))
     }
 
     #[inline(never)]
     fn poll_locked(
-        mut self: Pin<&mut Self>,
-        claim: &mut Claim<impl Deref<Target = Gate>>,
+        self: Pin<&mut Self>,
+        claim: &mut Claim<impl Deref<Target = Shared>>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let this = self.as_mut().project();
-        let mut shares_timer = false;
-        if let Stage::New(max_wait) = claim.stage() {
-            if max_wait.or(claim.gate.max_wait).is_some() || Bounds::are_current() {
-                *this.deadline = claim.gate.wait_deadline(Bounds::current(), max_wait);
-            }
-            let deadline = this.deadline.as_ref();
-            let runtime = deadline.and_then(|_| Handle::try_current().ok());
-            shares_timer = claim.arrive(cx.waker(), deadline, runtime.as_ref());
+        let mut this = self.project();
+        if let Stage::New(max_wait) = claim.stage {
+            *this.due = claim.shared.due(max_wait);
+            claim.arrive(cx.waker(), *this.due);
+            *this.since = queued_since(claim);
         } else {
             claim.refresh(cx.waker());
         }
-        if let Stage::Queued(ticket) = claim.stage() {
-            if shares_timer {
-                return Poll::Pending;
-            }
-            let deadline = this.deadline.as_ref().and_then(Bounds::deadline);
-            ready!(this.timer.poll_until(deadline, cx));
+        if let Stage::Queued(ticket) = claim.stage {
+            ready!(this.timer.as_mut().poll_until(*this.due, cx));
             claim.check(ticket, None);
         }
-        if self.deadline.is_some() {
-            self.set(Self::default());
-        }
+        this.timer.clear();
         Poll::Ready(())
     }
 
-    /// As `poll`, on a plain thread.
-    pub(super) fn block(claim: &mut Claim<impl Deref<Target = Gate>>) -> Result<(), Rejected> {
-        if !claim.decide_unlocked() {
-            let waker = Parker::waker();
-            let bounds = claim.gate.wait_deadline(Bounds::current(), None);
-            claim.arrive(&waker, bounds.as_ref(), None);
-            while let Stage::Queued(ticket) = claim.stage() {
-                let deadline = bounds.as_ref().and_then(Bounds::deadline);
-                Parker::park(deadline);
-                claim.check(ticket, (!has_passed(deadline)).then_some(&waker));
-            }
+    /// As `poll`, on a plain thread. Nobody can drop this wait, so it ends itself at the deadline.
+    pub(super) fn block(claim: &mut Claim<impl Deref<Target = Shared>>) -> Result<(), Rejected> {
+        if claim.take_fast().is_some() {
+            return claim.decision(None);
         }
-        claim.decision()
+        let (waker, due) = (Parker::waker(), claim.shared.due(None));
+        claim.arrive(&waker, due);
+        let since = queued_since(claim);
+        while let Stage::Queued(ticket) = claim.stage {
+            let deadline = context::deadline();
+            Parker::park(earliest(due, deadline));
+            // A timeout that has fired is no longer in the context, but has signalled its pool job.
+            let has_fired = has_passed(deadline) && context::is_cancelled();
+            let is_late = has_fired || has_passed(earliest(due, context::deadline()));
+            claim.check(ticket, (!is_late).then_some(&waker));
+        }
+        claim.decision(since)
     }
+}
+
+#[inline]
+fn queued_since(claim: &Claim<impl Deref<Target = Shared>>) -> Option<Instant> {
+    (claim.shared.is_metered() && matches!(claim.stage, Stage::Queued(_))).then(Instant::now)
 }

@@ -1,18 +1,22 @@
 //! Threads for work that blocks or computes, behind the same bounds as a limiter.
 
+#[cfg(feature = "rayon")]
+mod cpu;
 mod threads;
 
 use std::fmt;
+use std::future::poll_fn;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::context::Context;
+use crate::context::{Listener, poll_in_time};
 use crate::error::{TaskError, nonzero};
-use crate::limit::{Limiter, Stats};
-use crate::task::{Drained, Home, Setup, Task};
+use crate::limit::{Limiter, Patience, Stats};
+use crate::task::{Drained, Executor, Setup, Task, boxed_if_large};
 use threads::PoolThreads;
 
 /// Threads for closures that block or compute, with a bounded queue in front of them.
@@ -63,8 +67,9 @@ impl Pool {
     /// A pool for computation: one thread for each core, and `queue` more jobs may wait.
     ///
     /// It is a rayon pool of its own, so parallel iterators inside a job stay on its threads.
-    /// Rayon may run their items on top of another job, so read the [`context`](crate::context) and
-    /// the runtime handle before the parallel part, and pass in what it needs.
+    /// No job ever runs on top of another. Rayon may run a job's parallel items on top of another job,
+    /// so read the [`context`](crate::context) and the runtime handle before the parallel part, and
+    /// pass in what it needs.
     ///
     /// # Panics
     ///
@@ -80,6 +85,8 @@ impl Pool {
 
     /// Hands `job` in when first polled, and waits for its value.
     ///
+    /// As [`Limiter::run`] does, it stays pending while the deadline around it has passed.
+    ///
     /// # Errors
     ///
     /// [`TaskError`] says whether the job was refused or panicked.
@@ -87,12 +94,22 @@ impl Pool {
     /// # Cancel safety
     ///
     /// Dropping the call [cancels](Self#cancellation) the job.
-    pub async fn run<F, T>(&self, job: F) -> Result<T, TaskError>
+    #[track_caller]
+    pub fn run<F, T>(&self, job: F) -> impl Future<Output = Result<T, TaskError>> + Send
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit(job).await
+        let site = Location::caller();
+        // Boxed here, or a large closure would make the future as large.
+        let job: Box<dyn FnOnce() -> T + Send> = Box::new(job);
+        async move {
+            let mut deadline = Listener::default();
+            poll_fn(|cx| poll_in_time(&mut deadline, cx)).await;
+            let mut setup = Setup::blocking(true);
+            setup.site = site;
+            self.start(job, setup, Patience::Slot).await
+        }
     }
 
     /// Admits or refuses `job` now. It runs while the [`Task`] is held or detached.
@@ -106,23 +123,32 @@ impl Pool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let setup = Setup::detachable(self.home(), Context::current()).uninterruptible();
-        self.jobs.submit_as(async move { job() }, setup)
+        boxed_if_large!(
+            F,
+            job = Box::new(job),
+            self.start(job, Setup::blocking(true), Patience::Slot)
+        )
     }
 
     /// As `submit`, but with no context, and the job waits for room if the pool is full.
     pub(crate) fn submit_when_room(&self, job: impl FnOnce() + Send + 'static) -> Task<()> {
-        let setup = Setup::new(self.home(), Context::NONE).uninterruptible();
-        self.jobs.submit_when_room(async move { job() }, setup)
+        self.start(job, Setup::blocking(false), Patience::Room)
     }
 
     #[track_caller]
-    fn home(&self) -> Home {
-        Home::Pool(Box::new((self.threads.clone(), Handle::current())))
+    fn start<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+        setup: Setup,
+        patience: Patience,
+    ) -> Task<T> {
+        let executor = Executor::Pool(Box::new((self.threads.clone(), Handle::current())));
+        self.jobs
+            .submit_to(executor, async move { job() }, setup, patience)
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.jobs.is_closed()
+        self.stats().closed
     }
 
     /// One consistent snapshot of the pool. `limit` is its number of threads.
@@ -149,7 +175,7 @@ impl Pool {
         grace: Duration,
         cut: Option<&CancellationToken>,
     ) -> Drained {
-        let mut drained = self.jobs.begin_shutdown(grace, cut).await;
+        let mut drained = self.jobs.shutdown_or(grace, cut).await;
         drained.abandoned += std::mem::take(&mut drained.aborted);
         self.threads.stop(grace, &drained, cut).await;
         drained

@@ -13,17 +13,9 @@ use crate::task::{Drained, OwnedRuntime, Threads};
 
 #[derive(Debug)]
 pub(super) struct PoolThreads {
-    /// Set for a CPU pool, and emptied when it stops.
     #[cfg(feature = "rayon")]
-    rayon: Option<crate::sync::Mutex<Option<Rayon>>>,
+    cpu: Option<super::cpu::CpuThreads>,
     runtime: OwnedRuntime,
-}
-
-#[cfg(feature = "rayon")]
-#[derive(Debug)]
-struct Rayon {
-    pool: std::sync::Arc<rayon_core::ThreadPool>,
-    threads: Vec<std::thread::JoinHandle<()>>,
 }
 
 impl PoolThreads {
@@ -36,26 +28,15 @@ impl PoolThreads {
             .expect("a runtime without drivers needs nothing from the system");
         Self {
             #[cfg(feature = "rayon")]
-            rayon: None,
+            cpu: None,
             runtime: OwnedRuntime::new(runtime),
         }
     }
 
     #[cfg(feature = "rayon")]
     pub(super) fn with_rayon(name: &str, count: usize) -> Self {
-        let mut threads = Vec::new();
-        let pool = rayon_core::ThreadPoolBuilder::new()
-            .num_threads(count)
-            .spawn_handler(|thread| {
-                let named = std::thread::Builder::new().name(name.into());
-                threads.push(named.spawn(|| thread.run())?);
-                Ok(())
-            })
-            .build()
-            .expect("the system cannot start a CPU pool's threads")
-            .into();
         Self {
-            rayon: Some(crate::sync::Mutex::new(Some(Rayon { pool, threads }))),
+            cpu: Some(super::cpu::CpuThreads::new(name, count)),
             ..Self::new(name, 1)
         }
     }
@@ -67,40 +48,19 @@ impl PoolThreads {
         cut: Option<&CancellationToken>,
     ) {
         #[cfg(feature = "rayon")]
-        if let Some(rayon) = &self.rayon {
-            // Locked until the runtime has the joins, so that a second shutdown cannot stop it first.
-            let mut rayon = rayon.lock();
-            if let Some(Rayon { threads, .. }) = rayon.take() {
-                self.runtime.handle.spawn_blocking(|| {
-                    for thread in threads {
-                        _ = thread.join();
-                    }
-                });
-            }
+        if let Some(cpu) = &self.cpu {
+            cpu.stop(&self.runtime.handle);
         }
         self.runtime.stop(grace, drained, cut).await;
     }
 }
 
 impl Threads for PoolThreads {
-    fn run(&self, worker: Box<dyn FnOnce() + Send>) {
+    fn run(&self, work: Box<dyn FnOnce() + Send>) {
         #[cfg(feature = "rayon")]
-        if let Some(rayon) = &self.rayon {
-            let pool = rayon.lock().as_ref().map(|rayon| rayon.pool.clone());
-            if let Some(pool) = pool {
-                pool.spawn(worker);
-            }
-            return;
+        if let Some(cpu) = &self.cpu {
+            return cpu.run(work);
         }
-        self.runtime.handle.spawn_blocking(worker);
-    }
-
-    fn keeps_workers(&self) -> bool {
-        // A rayon thread that waits inside one job's `join` may pick up another worker, and must
-        // get back to the first job after one.
-        #[cfg(feature = "rayon")]
-        return self.rayon.is_none();
-        #[cfg(not(feature = "rayon"))]
-        true
+        self.runtime.handle.spawn_blocking(work);
     }
 }

@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use super::RetryBudget;
 use super::nesting::Marks;
 use crate::clock::{self, Timer};
-use crate::context::{Owned, is_cancelled, owned};
+use crate::context::is_cancelled;
+use crate::owner::{Owned, owned};
 
 /// Awaits `call`, and calls it once more if it has not ended after `delay`. The first success wins.
 ///

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
-use super::fork::{Delivery, Post};
-use super::seat::{Waiting, waiting};
-use super::status::Status;
+use super::fork::{Delivery, Mailbox};
+use super::permit::Awaiting;
+use super::status::ScopeNode;
 use crate::task::Task;
 
 pub(super) enum Source<T> {
-    Forked(Arc<Post<T>>),
+    Forked(Arc<Mailbox<T>>),
     /// The task, its scope, and what to give if the task has no value.
-    Spawned(Task<Option<T>>, Arc<Status>, fn() -> Option<T>),
+    Spawned(Task<Option<T>>, Arc<ScopeNode>, fn() -> Option<T>),
     /// There is no value, so the scope is stopping.
-    Nothing(Arc<Status>),
+    Nothing(Arc<ScopeNode>),
     Spent,
 }
 
@@ -30,36 +30,32 @@ pub(super) enum Source<T> {
 /// If it is carried out of a scope that failed, and awaited there.
 pub struct Child<T> {
     source: Source<T>,
-    scope: usize,
-    waiting: Option<Waiting>,
+    /// Set if the child had to queue for a slot.
+    awaiting: Option<Awaiting>,
 }
 
 impl<T> Child<T> {
     #[inline]
-    pub(super) fn new(source: Source<T>, status: &Status) -> Self {
-        Self {
-            source,
-            scope: status.id(),
-            waiting: None,
-        }
+    pub(super) fn new(source: Source<T>, awaiting: Option<Awaiting>) -> Self {
+        Self { source, awaiting }
     }
 
     /// Stops the child, unless it has ended. The scope goes on without it.
     pub fn cancel(mut self) {
-        if let Source::Forked(post) = mem::replace(&mut self.source, Source::Spent) {
-            post.cancel();
+        if let Source::Forked(mailbox) = mem::replace(&mut self.source, Source::Spent) {
+            mailbox.cancel();
         }
     }
 
     #[inline]
     fn poll_delivery(&mut self, cx: &mut Context<'_>) -> Poll<Delivery<T>> {
         match &mut self.source {
-            Source::Forked(post) => post.poll(cx),
-            Source::Spawned(task, status, fallback) => Pin::new(task).poll(cx).map(|outcome| {
+            Source::Forked(mailbox) => mailbox.poll(cx),
+            Source::Spawned(task, scope, fallback) => Pin::new(task).poll(cx).map(|outcome| {
                 let value = outcome.unwrap_or(None).or_else(*fallback);
-                value.ok_or_else(|| status.clone())
+                value.ok_or_else(|| scope.clone())
             }),
-            Source::Nothing(status) => Poll::Ready(Err(status.clone())),
+            Source::Nothing(scope) => Poll::Ready(Err(scope.clone())),
             Source::Spent => panic!("`Child` polled after it ended"),
         }
     }
@@ -72,20 +68,22 @@ impl<T> Future for Child<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         match self.poll_delivery(cx) {
             Poll::Ready(Ok(value)) => {
-                (self.source, self.waiting) = (Source::Spent, None);
+                (self.source, self.awaiting) = (Source::Spent, None);
                 return Poll::Ready(value);
             }
-            Poll::Ready(Err(status)) => {
-                let is_live = status.adopt_orphan(cx.waker());
+            Poll::Ready(Err(scope)) => {
+                let is_live = scope.add_orphan(cx.waker());
                 assert!(
                     is_live,
                     "this `Child` has no value: its scope ended before it did"
                 );
-                self.source = Source::Nothing(status);
+                self.source = Source::Nothing(scope);
             }
             Poll::Pending => {}
         }
-        self.waiting = waiting(self.scope, Some(cx.waker()));
+        if let Some(awaiting) = &mut self.awaiting {
+            awaiting.borrow_slot();
+        }
         Poll::Pending
     }
 }

@@ -1,7 +1,7 @@
 //! Polls a scope's body and forks, and takes the scope to its end.
 //!
 //! A scope runs until it is complete or stopped, gives its children their grace, if any, drops what
-//! is left, and waits for the spawned children to be dropped by their workers.
+//! is left, and waits for the spawned children to be dropped by their tasks.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -12,14 +12,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Scope;
+use super::collector::{Collector, Ends, Verdict};
 use super::fork::Fork;
-use super::handle::Shared;
-use super::judge::{Ends, Judge, Verdict};
-use super::spawn::Batches;
+use super::handle::{Scope, Shared};
 use super::status::Status;
 use crate::clock::{self, Timer};
-use crate::context::{Bounds, Signal};
+use crate::context::{Cancellation, OwnDeadline};
+use crate::owner::{Node, Owner, Site};
 use crate::slots::Slots;
 use crate::sync::Mutex;
 
@@ -28,11 +27,24 @@ const BODY: usize = 0;
 const NEWS: usize = 1;
 const RESERVED: usize = 2;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub(super) struct Options {
+    pub(super) site: Site,
     pub(super) limit: Option<usize>,
     pub(super) timeout: Option<Duration>,
     pub(super) grace: Option<Duration>,
+}
+
+impl Options {
+    #[track_caller]
+    pub(super) fn new() -> Self {
+        Self {
+            site: std::panic::Location::caller(),
+            limit: None,
+            timeout: None,
+            grace: None,
+        }
+    }
 }
 
 /// A scope's body, as the driver sees it.
@@ -52,18 +64,22 @@ enum Phase {
     InGrace,
     /// All is cancelled, and spawned children are being dropped.
     Closing,
-    /// It ran to its end, or has been ended.
-    Over,
 }
 
+/// The running scope, with what it is polled under.
 pub(super) struct Driver<'env, E, P> {
+    // Dropped first, so that the children are stopped under the deadline, and then passed on.
+    engine: Engine<'env, E, P>,
+    deadline: OwnDeadline,
+    owner: Owner,
+}
+
+struct Engine<'env, E, P> {
     scope: Scope<'env, E, P>,
     slots: Slots<Option<Fork<'env, P, E>>>,
     /// Forks taken from the inbox and not yet polled.
     arrivals: VecDeque<Fork<'env, P, E>>,
-    /// The body's, if they differ from its caller's.
-    bounds: Option<Bounds>,
-    grace: Option<(Duration, Signal)>,
+    grace: Option<Duration>,
     /// When the current phase ends.
     deadline: Option<Instant>,
     timed_out: bool,
@@ -71,6 +87,7 @@ pub(super) struct Driver<'env, E, P> {
 }
 
 impl<'env, E, P> Driver<'env, E, P> {
+    #[inline(always)]
     pub(super) fn new(options: Options, ends: Ends) -> Self {
         let mut slots = Slots::with_capacity(RESERVED + 6);
         for _ in 0..RESERVED {
@@ -79,56 +96,86 @@ impl<'env, E, P> Driver<'env, E, P> {
         slots.mark(BODY);
 
         let deadline = options.timeout.and_then(clock::after);
-        let (mut bounds, mut grace) = (None, None);
-        if deadline.is_some() || options.grace.is_some() {
-            let outer = Bounds::current().unwrap_or(Bounds::NONE);
-            let own = bounds.insert(outer.shortened(deadline));
-            grace = options.grace.map(|grace| (grace, own.add_signal()));
-        }
-
-        let inherited = bounds.clone().or_else(Bounds::current);
-        let status = Status::new(slots.waker(NEWS).clone(), inherited, options.limit);
-        let judge = Arc::new(Judge {
-            status: Arc::new(status),
-            ends,
-            verdict: Mutex::default(),
-        });
-        Self {
-            scope: Scope(Arc::new(Shared {
-                judge,
-                inbox: Mutex::default(),
-                batches: Mutex::new(Batches::new()),
-            })),
+        let own = (deadline.is_some() || options.grace.is_some())
+            .then(|| Cancellation::new(None, deadline));
+        let cancellation = own.clone().or_else(Cancellation::current);
+        let driver = slots.waker(NEWS).clone();
+        let status = Status::new(driver, cancellation, options.grace.is_some(), options.limit);
+        let node = Node::new(options.site, None, status);
+        let owner = Owner::at(node.clone());
+        let shared = Shared {
+            node: node.clone(),
+            collector: Arc::new(Collector {
+                node,
+                ends,
+                verdict: Mutex::default(),
+            }),
+            inbox: Mutex::default(),
+        };
+        let engine = Engine {
+            scope: Scope(Arc::new(shared)),
             slots,
             arrivals: VecDeque::new(),
-            bounds,
-            grace,
+            grace: options.grace,
             deadline,
             timed_out: false,
             phase: Phase::Running,
+        };
+        Self {
+            engine,
+            deadline: OwnDeadline::shared(own),
+            owner,
         }
     }
 
     pub(super) fn handle(&self) -> Scope<'env, E, P> {
-        self.scope.clone()
+        self.engine.scope.clone()
     }
 
-    /// Ready when nothing of the scope is left but what its owner waits for.
+    /// Ready when nothing of the scope is left.
+    #[inline]
     pub(super) fn poll(
+        &mut self,
+        body: &mut impl Body,
+        timer: Pin<&mut Timer>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let poll = || self.engine.poll(body, timer, cx);
+        self.owner.enter(|| self.deadline.enter(None, poll))
+    }
+
+    /// Call once `poll` is ready.
+    pub(super) fn conclude(&mut self) -> Verdict<P, E> {
+        let collector = &self.engine.scope.0.collector;
+        if collector.status().is_stopping() {
+            collector.node.end();
+        } else if collector.ends == Ends::OnError {
+            return Verdict::default();
+        }
+        let verdict = mem::take(&mut *collector.verdict.lock());
+        Verdict {
+            timed_out: self.engine.timed_out,
+            ..verdict
+        }
+    }
+}
+
+impl<E, P> Engine<'_, E, P> {
+    fn poll(
         &mut self,
         body: &mut impl Body,
         mut timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         self.slots.begin_turn();
-        while self.phase != Phase::Over {
+        loop {
             let is_running = self.phase == Phase::Running;
             if is_running && self.scope.status().is_stopping() {
                 self.wind_down(body);
             } else if let Some(slot) = self.slots.next_woken() {
                 self.poll_slot(slot, body);
             } else if self.is_through(body) {
-                self.close();
+                return Poll::Ready(());
             } else if timer.as_mut().poll_until(self.deadline, cx).is_pending() {
                 self.slots.park(cx);
                 return Poll::Pending;
@@ -137,22 +184,6 @@ impl<'env, E, P> Driver<'env, E, P> {
             } else {
                 self.close();
             }
-        }
-        Poll::Ready(())
-    }
-
-    /// Call once the owner has settled.
-    pub(super) fn conclude(&mut self) -> Verdict<P, E> {
-        let judge = &self.scope.0.judge;
-        if judge.status.is_stopping() {
-            judge.status.end();
-        } else if judge.ends == Ends::OnError {
-            return Verdict::default();
-        }
-        let verdict = mem::take(&mut *judge.verdict.lock());
-        Verdict {
-            timed_out: self.timed_out,
-            ..verdict
         }
     }
 
@@ -165,16 +196,13 @@ impl<'env, E, P> Driver<'env, E, P> {
     }
 
     fn poll_body(&mut self, body: &mut impl Body) {
-        let judge = &self.scope.0.judge;
+        let collector = &self.scope.0.collector;
         let polled = self.slots.poll(BODY, |_, cx| {
-            let polled = judge.guard(|| match &mut self.bounds {
-                Some(bounds) => bounds.enter(|| body.poll(cx)),
-                None => body.poll(cx),
-            });
+            let polled = collector.guard(|| body.poll(cx));
             polled.unwrap_or(Poll::Ready(false))
         });
         if polled == Poll::Ready(true) {
-            judge.status.stop();
+            collector.status().stop();
         }
     }
 
@@ -185,7 +213,7 @@ impl<'env, E, P> Driver<'env, E, P> {
             // The inbox may have filled again meanwhile.
             self.slots.mark(NEWS);
         }
-        while self.slots.has_fuel()
+        while self.slots.has_polls_left()
             && let Some(fork) = self.arrivals.pop_front()
         {
             let slot = self.slots.claim(|| None);
@@ -199,17 +227,17 @@ impl<'env, E, P> Driver<'env, E, P> {
 
     #[inline]
     fn poll_fork(&mut self, slot: usize) {
-        let judge = &*self.scope.0.judge;
+        let collector = &*self.scope.0.collector;
         let polled = self.slots.poll(slot, |fork, cx| {
             let Some(fork) = fork else {
                 return Poll::Pending;
             };
-            let polled = judge.guard(|| fork.as_mut().poll(judge, cx));
+            let polled = collector.guard(|| fork.as_mut().poll(collector, cx));
             polled.unwrap_or(Poll::Ready(()))
         });
         if polled.is_ready() {
             if let Some(fork) = self.slots.entry(slot).take() {
-                discard(fork, judge);
+                discard(fork, collector);
             }
             self.slots.vacate(slot);
         } else if !self.slots.is_due(slot)
@@ -220,64 +248,61 @@ impl<'env, E, P> Driver<'env, E, P> {
         }
     }
 
-    /// Whether the current phase has nothing left to wait for.
+    /// Whether nothing is left to wait for. If children are, the last to leave wakes the driver.
     fn is_through(&mut self, body: &impl Body) -> bool {
-        let status = self.scope.status();
-        if self.phase == Phase::Closing {
-            return !status.has_spawned();
-        }
-        if !body.is_gone() || self.slots.len() > RESERVED || !self.arrivals.is_empty() {
+        let has_forks = self.slots.len() > RESERVED || !self.arrivals.is_empty();
+        if !body.is_gone() || (has_forks && self.phase != Phase::Closing) {
             return false;
         }
-        let inbox = self.scope.0.inbox.lock();
-        match self.phase {
-            Phase::Running => inbox.is_empty() && status.try_end(),
-            _ => !status.has_spawned(),
-        }
+        let (Shared { node, inbox, .. }, status) = (&*self.scope.0, self.scope.status());
+        // Under this lock, so that a fork from elsewhere either counts or finds the scope over.
+        let inbox = inbox.lock();
+        inbox.is_empty()
+            && node.poll_close(&status.driver).is_ready()
+            && (self.phase != Phase::Running || status.try_end())
     }
 
     /// Drops the body of a scope that has been stopped, and starts the grace.
     #[cold]
     fn wind_down(&mut self, body: &mut impl Body) {
-        self.scope.0.judge.guard(|| body.drop_now());
-        let Some((grace, signal)) = &self.grace else {
+        self.scope.0.collector.guard(|| body.drop_now());
+        let Some((grace, own)) = self.grace.zip(self.scope.status().cancellation.as_ref()) else {
             return self.close();
         };
         self.phase = Phase::InGrace;
-        self.deadline = clock::after(*grace);
-        signal.cancel();
+        self.deadline = clock::after(grace);
+        own.set_deadline(self.deadline);
+        own.cancel();
     }
 
-    /// Cancels all that is left.
+    /// Cancels all that is left of a scope that has been stopped.
     fn close(&mut self) {
-        let Shared { judge, inbox, .. } = &*self.scope.0;
-        judge.status.abort_spawned();
-        if judge.status.is_stopping() {
-            let unpolled = mem::take(&mut *inbox.lock());
-            let polled = self.slots.entries().iter_mut().filter_map(Option::take);
-            for fork in polled.chain(self.arrivals.drain(..)).chain(unpolled) {
-                discard(fork, judge);
-            }
+        let Shared {
+            collector,
+            inbox,
+            node,
+        } = &*self.scope.0;
+        node.stop_children();
+        let unpolled = mem::take(&mut *inbox.lock());
+        let polled = self.slots.entries().iter_mut().filter_map(Option::take);
+        for fork in polled.chain(self.arrivals.drain(..)).chain(unpolled) {
+            discard(fork, collector);
         }
-        self.deadline = None;
-        self.phase = match judge.status.has_spawned() {
-            true => Phase::Closing,
-            false => Phase::Over,
-        };
+        (self.phase, self.deadline) = (Phase::Closing, None);
     }
 }
 
 #[inline]
-fn discard<P, E>(mut fork: Fork<'_, P, E>, judge: &Judge<P, E>) {
-    judge.guard(move || fork.as_mut().abandon(judge));
+fn discard<P, E>(mut fork: Fork<'_, P, E>, collector: &Collector<P, E>) {
+    collector.guard(move || fork.as_mut().abandon(collector));
 }
 
-impl<E, P> Drop for Driver<'_, E, P> {
+impl<E, P> Drop for Engine<'_, E, P> {
     fn drop(&mut self) {
-        if !self.scope.status().has_ended() {
+        if !self.scope.status().is_over() {
             self.scope.status().stop();
             self.close();
-            self.scope.status().end();
+            self.scope.0.collector.node.end();
         }
     }
 }

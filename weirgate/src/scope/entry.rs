@@ -14,7 +14,6 @@ use super::driver::{Body, Driver, Options};
 use super::rule::{All, Each, First, Rule};
 use super::{AllFailed, FailFast, Gather, Outcome, Scope};
 use crate::clock::Timer;
-use crate::context::Owner;
 use crate::error::nonzero;
 
 /// Runs `body` and the children that it starts, until all succeed or one fails.
@@ -41,6 +40,7 @@ use crate::error::nonzero;
 /// assert_eq!(page, "user 7: 42");
 /// # Ok(()) }
 /// ```
+#[track_caller]
 pub fn scope<'env, F, Fut, T, E>(
     body: F,
 ) -> Scoped<'env, F, Fut, Result<T, E>, E, FailFast, All, Result<T, E>>
@@ -48,7 +48,7 @@ where
     F: FnOnce(Scope<'env, E>) -> Fut,
     Fut: Future<Output = Result<T, E>>,
 {
-    Scoped::new(Some(body), Options::default())
+    Scoped::new(Some(body), Options::new())
 }
 
 /// Gives the value of the first child to succeed, and cancels the rest.
@@ -65,6 +65,7 @@ where
 /// assert_eq!(answer.await, Ok(42));
 /// # }
 /// ```
+#[track_caller]
 pub fn first_success<'env, F, Fut, T, E>(
     body: F,
 ) -> Scoped<'env, F, Fut, (), E, Gather<T>, First, Result<T, AllFailed<E>>>
@@ -72,7 +73,7 @@ where
     F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
     Fut: Future<Output = ()>,
 {
-    Scoped::new(Some(body), Options::default())
+    Scoped::new(Some(body), Options::new())
 }
 
 /// Lets every child run to its end, and gives each one's [`Outcome`] in fork order.
@@ -90,6 +91,7 @@ where
 /// assert_eq!(outcomes.await, [Outcome::Err("no weather today"), Outcome::Ok(42)]);
 /// # }
 /// ```
+#[track_caller]
 pub fn supervised<'env, F, Fut, T, E>(
     body: F,
 ) -> Scoped<'env, F, Fut, (), E, Gather<T>, Each, Vec<Outcome<T, E>>>
@@ -97,7 +99,7 @@ where
     F: FnOnce(Scope<'env, E, Gather<T>>) -> Fut,
     Fut: Future<Output = ()>,
 {
-    Scoped::new(Some(body), Options::default())
+    Scoped::new(Some(body), Options::new())
 }
 
 pin_project! {
@@ -115,7 +117,6 @@ pin_project! {
         output: Option<B>,
         #[pin]
         timer: Timer,
-        owner: Owner,
         // `run`, so that `Future` needs no bounds. The compiler cannot prove them when it asks
         // whether a generic `async fn` that was given this future is `Send`.
         run: fn(Pin<&mut Scoped<'env, F, Fut, B, E, P, R, O>>, &mut Context<'_>) -> Poll<O>,
@@ -138,7 +139,6 @@ where
             body: None,
             output: None,
             timer: Timer::default(),
-            owner: Owner::default(),
             run: Self::run,
             rule: PhantomData,
         }
@@ -146,17 +146,16 @@ where
 
     /// Runs at most `limit` children at once. The rest wait unstarted, in fork order.
     ///
-    /// A child gives up its slot while it awaits a sibling's [`Child`](crate::Child) or
-    /// [`ready`](Scope::ready), and queues for one again before it goes on. So it cannot give up on
-    /// siblings that hold every slot and never end: put the timeout inside them.
+    /// A child keeps its slot and is always polled. While it, or work beneath it, awaits a
+    /// [`Child`](crate::Child) that has not started, that child runs in its slot, one at a time. So
+    /// recursion cannot deadlock, and goes depth first. [`ready`](Scope::ready) lends in the same way.
     ///
     /// # Panics
     ///
     /// If `limit` is 0.
     #[track_caller]
     pub fn limit(mut self, limit: usize) -> Self {
-        // No scope reaches a larger limit, and lent slots are added to it.
-        self.options.limit = Some(nonzero("limit", limit).min(usize::MAX / 2));
+        self.options.limit = Some(nonzero("limit", limit));
         self
     }
 
@@ -179,7 +178,7 @@ where
     /// Once the scope is decided or timed out, gives running children `duration` to clean up.
     ///
     /// They see [`context::cancelled`](crate::context::cancelled), and are dropped when the time is
-    /// up. The body is dropped at once.
+    /// up, which is their [deadline](crate::context::deadline) meanwhile. The body is dropped at once.
     pub fn grace(mut self, duration: Duration) -> Self {
         self.options.grace = Some(duration);
         self
@@ -209,8 +208,7 @@ where
             output: this.output,
             is_failure: R::is_failure,
         };
-        ready!(this.owner.enter(|| driver.poll(&mut body, this.timer, cx)));
-        ready!(this.owner.poll_settled(cx));
+        ready!(driver.poll(&mut body, this.timer, cx));
 
         let mut verdict = driver.conclude();
         *this.driver = None;

@@ -2,43 +2,45 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 use pin_project_lite::pin_project;
 
-use super::judge::Judge;
+use super::collector::Collector;
 use super::member::Member;
+use super::permit::ForkPermit;
 use super::rule::Policy;
-use super::status::Status;
+use super::status::ScopeNode;
 use crate::sync::{AtomicBool, Mutex, Ordering, register, wake};
 
 pub(super) type Fork<'env, P, E> = Pin<Box<dyn AnyFork<P, E> + Send + 'env>>;
 
 /// A fork, as the driver sees it. It is polled until it is ready, or else abandoned.
 pub(super) trait AnyFork<P, E> {
-    fn poll(self: Pin<&mut Self>, judge: &Judge<P, E>, cx: &mut Context<'_>) -> Poll<()>;
+    fn poll(self: Pin<&mut Self>, collector: &Collector<P, E>, cx: &mut Context<'_>) -> Poll<()>;
 
     /// Has a cancel wake `slot`, before the fork goes to sleep. False if it is cancelled already.
     fn sleep(self: Pin<&mut Self>, slot: &Waker) -> bool;
 
-    fn abandon(self: Pin<&mut Self>, judge: &Judge<P, E>);
+    fn abandon(self: Pin<&mut Self>, collector: &Collector<P, E>);
 }
 
 pin_project! {
     pub(super) struct Forked<F, V> {
         #[pin]
         member: Member<F>,
-        post: Arc<Post<V>>,
+        permit: Option<ForkPermit>,
+        mailbox: Arc<Mailbox<V>>,
     }
 }
 
 impl<F, V> Forked<F, V> {
     #[inline]
-    pub(super) fn new(member: Member<F>) -> (Self, Arc<Post<V>>) {
-        let post = Arc::new(Post {
+    pub(super) fn new(member: Member<F>, permit: Option<ForkPermit>) -> (Self, Arc<Mailbox<V>>) {
+        let mailbox = Arc::new(Mailbox {
             is_cancelled: AtomicBool::new(false),
             has_slot: AtomicBool::new(false),
-            state: Mutex::new(PostState {
+            state: Mutex::new(MailboxState {
                 delivery: None,
                 reader: None,
                 slot: None,
@@ -46,17 +48,22 @@ impl<F, V> Forked<F, V> {
         });
         let fork = Self {
             member,
-            post: post.clone(),
+            permit,
+            mailbox: mailbox.clone(),
         };
-        (fork, post)
+        (fork, mailbox)
     }
 
     #[inline]
-    fn end<P, E>(self: Pin<&mut Self>, judge: &Judge<P, E>, value: Option<V>) {
+    fn end<P, E>(self: Pin<&mut Self>, collector: &Collector<P, E>, value: Option<V>) {
         let this = self.project();
-        this.member.end(judge);
-        if Arc::strong_count(this.post) > 1 {
-            this.post.deliver(value.ok_or_else(|| judge.status.clone()));
+        this.member.end(collector);
+        if let Some((permit, limit)) = this.permit.take().zip(collector.status().limit.as_ref()) {
+            permit.release(limit);
+        }
+        if Arc::strong_count(this.mailbox) > 1 {
+            this.mailbox
+                .deliver(value.ok_or_else(|| collector.node.clone()));
         }
     }
 }
@@ -66,52 +73,59 @@ where
     F: Future<Output = Result<T, E>>,
     P: Policy<T, Value = V>,
 {
-    fn poll(mut self: Pin<&mut Self>, judge: &Judge<P, E>, cx: &mut Context<'_>) -> Poll<()> {
+    fn poll(
+        mut self: Pin<&mut Self>,
+        collector: &Collector<P, E>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         let this = self.as_mut().project();
-        let polled = match this.post.is_cancelled.load(Ordering::Acquire) {
-            true => Poll::Ready(None),
-            false => this.member.poll(judge, cx),
-        };
-        polled.map(|value| self.end(judge, value.or_else(P::fallback)))
+        let mut value = None;
+        if !this.mailbox.is_cancelled.load(Ordering::Acquire) {
+            if let Some((permit, limit)) =
+                this.permit.as_mut().zip(collector.status().limit.as_ref())
+            {
+                ready!(permit.poll(limit, cx.waker()));
+            }
+            value = ready!(this.member.poll(collector, cx));
+        }
+        self.end(collector, value.or_else(P::fallback));
+        Poll::Ready(())
     }
 
     fn sleep(self: Pin<&mut Self>, slot: &Waker) -> bool {
-        let post = &self.post;
-        if Arc::strong_count(post) == 1 && !cfg!(weirgate_loom) {
-            // Pairs with the drop of the handle, which may have cancelled first.
-            std::sync::atomic::fence(Ordering::Acquire);
-        } else if !post.has_slot.load(Ordering::Relaxed) {
-            post.has_slot.store(true, Ordering::Relaxed);
-            post.state.lock().slot = Some(slot.clone());
+        let mailbox = &self.mailbox;
+        if !mailbox.has_slot.load(Ordering::Relaxed) {
+            mailbox.has_slot.store(true, Ordering::Relaxed);
+            mailbox.state.lock().slot = Some(slot.clone());
         }
-        !post.is_cancelled.load(Ordering::Acquire)
+        !mailbox.is_cancelled.load(Ordering::Acquire)
     }
 
-    fn abandon(self: Pin<&mut Self>, judge: &Judge<P, E>) {
+    fn abandon(self: Pin<&mut Self>, collector: &Collector<P, E>) {
         if !self.member.has_ended() {
-            self.end(judge, P::fallback());
+            self.end(collector, P::fallback());
         }
     }
 }
 
 /// The child's value or, if it has none, its scope, which is then stopping.
-pub(super) type Delivery<T> = Result<T, Arc<Status>>;
+pub(super) type Delivery<T> = Result<T, Arc<ScopeNode>>;
 
 /// What a fork and its handle share.
-pub(super) struct Post<T> {
+pub(super) struct Mailbox<T> {
     is_cancelled: AtomicBool,
     /// Used by the fork alone.
     has_slot: AtomicBool,
-    state: Mutex<PostState<T>>,
+    state: Mutex<MailboxState<T>>,
 }
 
-struct PostState<T> {
+struct MailboxState<T> {
     delivery: Option<Delivery<T>>,
     reader: Option<Waker>,
     slot: Option<Waker>,
 }
 
-impl<T> Post<T> {
+impl<T> Mailbox<T> {
     #[inline]
     fn deliver(&self, delivery: Delivery<T>) {
         let mut state = self.state.lock();

@@ -2,23 +2,22 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
-use super::child::Source;
+use super::child::{Child, Source};
+use super::collector::Collector;
 use super::fork::{Fork, Forked};
-use super::judge::Judge;
 use super::member::Member;
-use super::rule::Policy;
-use super::seat::{Seat, waiting};
-use super::spawn::{Batches, Spawned};
+use super::permit::{Awaiting, ForkPermit, wait_for_room};
+use super::rule::{FailFast, Policy};
+use super::spawn::Spawned;
 use super::status::Status;
-use super::{Child, FailFast};
 use crate::context::Context;
-use crate::slots::yield_task;
+use crate::error::Rejected;
+use crate::owner::NodeRef;
+use crate::queue::Ticket;
 use crate::sync::Mutex;
-use crate::task::{Home, Setup};
+use crate::task::{Executor, Job, Route, Setup, boxed_if_large, never_fails};
 
 /// `ready` holds a caller back while this many forks have yet to be polled.
 const MOST_UNPOLLED: usize = 64;
@@ -34,10 +33,11 @@ const USED_AFTER_END: &str = "this `Scope` handle was used after its scope had e
 pub struct Scope<'env, E, P = FailFast>(pub(super) Arc<Shared<'env, E, P>>);
 
 pub(super) struct Shared<'env, E, P> {
-    pub(super) judge: Arc<Judge<P, E>>,
+    pub(super) collector: Arc<Collector<P, E>>,
     /// Forks that the driver has yet to take.
     pub(super) inbox: Mutex<VecDeque<Fork<'env, P, E>>>,
-    pub(super) batches: Mutex<Batches<P, E>>,
+    /// The collector's node, as its children see it.
+    pub(super) node: NodeRef,
 }
 
 impl<'env, E, P> Scope<'env, E, P> {
@@ -53,11 +53,18 @@ impl<'env, E, P> Scope<'env, E, P> {
         E: Send + 'env,
         P: Policy<T, Value: Send + 'env> + Send + 'env,
     {
-        let status = self.status();
-        assert!(!status.has_ended(), "{USED_AFTER_END}");
-        let (fork, post) = Forked::new(Member::new(future, &self.0.judge, Seat::for_fork(status)));
-        self.send(Box::pin(fork));
-        Child::new(Source::Forked(post), status)
+        self.assert_open();
+        boxed_if_large!(future: F, {
+            let member = Member::new(future, &self.0.collector, false);
+            let permit = self.status().limit.as_ref().map(|limit| ForkPermit {
+                child: member.id,
+                ticket: limit.admit(member.id, None),
+            });
+            let awaiting = self.awaiting(permit.as_ref().and_then(|permit| permit.ticket));
+            let (fork, mailbox) = Forked::new(member, permit);
+            self.send(Box::pin(fork));
+            Child::new(Source::Forked(mailbox), awaiting)
+        })
     }
 
     /// Starts a child that runs in parallel, on the current runtime.
@@ -72,24 +79,51 @@ impl<'env, E, P> Scope<'env, E, P> {
         E: Send + 'static,
         P: Policy<T, Value: Send + 'static> + Send + 'static,
     {
-        // The member carries the context, and its wait for a slot has no deadline.
-        let setup = Setup::new(Home::current(), Context::NONE);
-        let status = self.status();
-        // Made before the child is counted, so that whoever stops the scope finds it to close.
-        let limiter = status.limiter();
-        let batch = self.0.batches.lock().join(&self.0.judge);
-        let batch = batch.expect(USED_AFTER_END);
-        let member = Member::new(future, &self.0.judge, Seat::default());
-        let task = limiter.submit_as(Spawned { member, batch }, setup);
-        let source = Source::Spawned(task, self.0.judge.status.clone(), P::fallback);
-        Child::new(source, status)
+        boxed_if_large!(future: F, self.spawn_member(future))
+    }
+
+    #[track_caller]
+    #[inline]
+    fn spawn_member<F, T>(&self, future: F) -> Child<P::Value>
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        E: Send + 'static,
+        P: Policy<T, Value: Send + 'static> + Send + 'static,
+    {
+        let (collector, limit) = (self.0.collector.clone(), self.status().limit.as_ref());
+        let member = Member::new(future, &collector, true);
+        // The member carries the context.
+        let (id, mut setup) = (member.id, Setup::new(Context::NONE).under(&self.0.node));
+        if let Some(limit) = limit {
+            let (queue, executor) = (limit.clone(), Executor::current());
+            setup = setup.through(Route {
+                queue,
+                id,
+                executor,
+            });
+        }
+        let (job, task) = Job::new(Spawned { member, collector }, setup, never_fails);
+
+        let mut ticket = None;
+        match limit {
+            _ if !job.join() => {
+                job.boxed().refuse(Rejected::Closed);
+                assert!(self.status().is_stopping(), "{USED_AFTER_END}");
+                self.assert_open();
+            }
+            Some(limit) => ticket = limit.admit(id, Some(job.boxed())),
+            None => Executor::spawn_here(job),
+        }
+        let scope = self.0.collector.node.clone();
+        let source = Source::Spawned(task.queued_at(ticket), scope, P::fallback);
+        Child::new(source, self.awaiting(ticket))
     }
 
     /// Waits until the children started so far have had their turn under the scope's
     /// [`limit`](crate::Scoped::limit), and there is room for one more.
     ///
     /// Await it before each child where there may be any number of them, so that unstarted children
-    /// do not pile up. A child that awaits it gives up its own slot meanwhile.
+    /// do not pile up. In a child, the unstarted ones run in its slot meanwhile, one at a time.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -108,33 +142,31 @@ impl<'env, E, P> Scope<'env, E, P> {
     ///
     /// If the scope has ended.
     pub async fn ready(&self) {
-        let status = self.status();
-        assert!(!status.has_ended(), "{USED_AFTER_END}");
-        if !status.is_limited {
+        self.assert_open();
+        if let Some(limit) = &self.status().limit {
+            wait_for_room(limit).await;
+            self.assert_open();
+        } else {
             while self.0.inbox.lock().len() >= MOST_UNPOLLED {
-                yield_once().await;
+                tokio::task::yield_now().await;
             }
-        } else if let Some(_waiting) = waiting(status.id(), None) {
-            // The child goes to the back of the queue before it is polled again. The wake has to be
-            // deferred: a scope inside the child would answer it before the child had slept.
-            tokio::task::yield_now().await;
-        } else if !has_room(status).await {
-            let mut turn = status.limiter().take_turn();
-            poll_fn(|cx| match turn.poll(cx) {
-                // A scope that is decided may never give the turn, so its end ends the wait too.
-                Poll::Pending if status.is_decided() && !status.adopt_orphan(cx.waker()) => {
-                    Poll::Ready(())
-                }
-                polled => polled,
-            })
-            .await;
-            assert!(!status.has_ended(), "{USED_AFTER_END}");
         }
         tokio::task::coop::consume_budget().await;
     }
 
+    #[track_caller]
+    #[inline]
+    fn assert_open(&self) {
+        assert!(!self.0.collector.node.has_ended(), "{USED_AFTER_END}");
+    }
+
+    #[inline]
+    fn awaiting(&self, ticket: Option<Ticket>) -> Option<Awaiting> {
+        Some(Awaiting::new(self.status().limit.as_ref()?, ticket?))
+    }
+
     pub(super) fn status(&self) -> &Status {
-        &self.0.judge.status
+        self.0.collector.status()
     }
 
     #[track_caller]
@@ -142,9 +174,9 @@ impl<'env, E, P> Scope<'env, E, P> {
         let status = self.status();
         // The driver ends the scope under this lock, and empties the inbox after it stops.
         let mut inbox = self.0.inbox.lock();
-        if status.is_stopping() || status.has_ended() {
+        if status.is_stopping() || status.is_over() {
             drop(inbox);
-            fork.as_mut().abandon(&self.0.judge);
+            fork.as_mut().abandon(&self.0.collector);
             assert!(status.is_stopping(), "{USED_AFTER_END}");
             return;
         }
@@ -155,26 +187,6 @@ impl<'env, E, P> Scope<'env, E, P> {
             status.driver.wake_by_ref();
         }
     }
-}
-
-/// Gives the children that are about to end a turn first, so that one wake serves for them all.
-async fn has_room(status: &Status) -> bool {
-    if !status.limiter().has_free_slot() {
-        yield_once().await;
-    }
-    status.limiter().has_free_slot()
-}
-
-async fn yield_once() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        yield_task(cx);
-        Poll::Pending
-    })
-    .await;
 }
 
 impl<E, P> Clone for Scope<'_, E, P> {

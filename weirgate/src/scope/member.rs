@@ -5,10 +5,10 @@ use std::task::{Context as PollContext, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::Outcome;
-use super::judge::Judge;
+use super::collector::Collector;
+use super::limit::ChildId;
+use super::outcome::Outcome;
 use super::rule::Policy;
-use super::seat::Seat;
 use crate::context::Context;
 use crate::error::Panic;
 
@@ -17,21 +17,26 @@ pin_project! {
         #[pin]
         future: Option<F>,
         context: Context,
+        // Used only if the scope has a limit.
+        pub(super) id: ChildId,
         ordinal: usize,
         is_started: bool,
-        seat: Seat,
     }
 }
 
 impl<F> Member<F> {
-    #[inline]
-    pub(super) fn new<P, E>(future: F, judge: &Judge<P, E>, seat: Seat) -> Self {
+    /// A fork is polled under its scope's deadline and signal, so only a spawn takes them along.
+    #[inline(always)]
+    pub(super) fn new<P, E>(future: F, collector: &Collector<P, E>, is_spawned: bool) -> Self {
+        let status = collector.status();
+        let scopes = status.cancellation.as_ref();
+        let usual = || Context::under(scopes.filter(|_| is_spawned).cloned());
         Self {
             future: Some(future),
-            context: Context::within(judge.status.bounds.as_ref()),
-            ordinal: judge.enrol(),
+            context: Context::under_earlier_timeout(scopes).unwrap_or_else(usual),
+            id: status.limit.as_ref().map_or(0, |limit| limit.new_child()),
+            ordinal: collector.add_child(),
             is_started: false,
-            seat,
         }
     }
 
@@ -39,29 +44,27 @@ impl<F> Member<F> {
     #[inline]
     pub(super) fn poll<T, P: Policy<T>, E>(
         self: Pin<&mut Self>,
-        judge: &Judge<P, E>,
+        collector: &Collector<P, E>,
         cx: &mut PollContext<'_>,
     ) -> Poll<Option<P::Value>>
     where
         F: Future<Output = Result<T, E>>,
     {
-        let this = self.project();
-        let status = &*judge.status;
-        let seated = this.seat.poll_seated(status, cx);
-        // Asked after the seat, which may come from a sibling that has just failed.
-        if !*this.is_started && status.is_stopping() {
+        let (this, status) = (self.project(), collector.status());
+        if status.is_stopping() && !(*this.is_started && status.has_grace) {
             return Poll::Ready(None);
         }
-        ready!(seated);
         *this.is_started = true;
 
         let future = this.future.as_pin_mut().expect("not ended");
-        let result = ready!(this.seat.poll_child(status, cx.waker(), || {
-            match Panic::catch(|| this.context.enter(|| future.poll(cx))) {
-                Ok(polled) => polled.map(Ok),
-                Err(panic) => Poll::Ready(Err(panic)),
-            }
-        }));
+        let poll = || match &status.limit {
+            Some(limit) => limit.enter(*this.id, || future.poll(cx)),
+            None => future.poll(cx),
+        };
+        let result = match Panic::catch(|| this.context.enter_in_task(poll)) {
+            Ok(polled) => Ok(ready!(polled)),
+            Err(panic) => Err(panic),
+        };
         let (outcome, value) = match result {
             Ok(Ok(value)) => {
                 let (gathered, value) = P::route(value);
@@ -71,7 +74,7 @@ impl<F> Member<F> {
             Err(panic) => (Some(Outcome::Panicked(panic)), None),
         };
         if let Some(outcome) = outcome {
-            judge.report(*this.ordinal, outcome);
+            collector.report(*this.ordinal, outcome);
         }
         Poll::Ready(value)
     }
@@ -80,13 +83,12 @@ impl<F> Member<F> {
         self.future.is_none()
     }
 
-    /// Drops the work, and then frees its seat.
+    /// Drops the work.
     #[inline]
-    pub(super) fn end<P, E>(self: Pin<&mut Self>, judge: &Judge<P, E>) {
+    pub(super) fn end<P, E>(self: Pin<&mut Self>, collector: &Collector<P, E>) {
         let mut this = self.project();
-        if let Err(panic) = Panic::catch(|| this.context.enter(|| this.future.set(None))) {
-            judge.report(*this.ordinal, Outcome::Panicked(panic));
+        if let Err(panic) = Panic::catch(|| this.context.enter_in_task(|| this.future.set(None))) {
+            collector.report(*this.ordinal, Outcome::Panicked(panic));
         }
-        this.seat.leave(&judge.status);
     }
 }

@@ -12,15 +12,16 @@
 //! future is itself dropped, its children are cancelled, and the nearest enclosing owner waits.
 
 mod child;
+mod collector;
 mod driver;
 mod entry;
 mod fork;
 mod handle;
-mod judge;
+mod limit;
 mod member;
 mod outcome;
+mod permit;
 pub mod rule;
-mod seat;
 mod spawn;
 mod status;
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::judge::{Ends, Verdict};
+use super::collector::{Ends, Verdict};
 use super::{AllFailed, Outcome};
 use crate::error::DeadlineExceeded;
 

@@ -81,7 +81,7 @@ impl<T: Close> Resource for Arc<T> {
 }
 
 macro_rules! drains_work {
-    ($type:ident, $shutdown:ident, is_producer: $is_producer:literal) => {
+    ($type:ident, is_producer: $is_producer:literal) => {
         impl Resource for $type {
             const IS_PRODUCER: bool = $is_producer;
 
@@ -94,15 +94,15 @@ macro_rules! drains_work {
                 grace: Duration,
                 cut: &CancellationToken,
             ) -> Result<Option<Drained>, CloseError> {
-                Ok(Some(self.$shutdown(grace, Some(cut)).await))
+                Ok(Some(self.shutdown_or(grace, Some(cut)).await))
             }
         }
     };
 }
 
-drains_work!(Limiter, begin_shutdown, is_producer: false);
-drains_work!(Pool, shutdown_or, is_producer: false);
-drains_work!(TaskGroup, shutdown_or, is_producer: true);
+drains_work!(Limiter, is_producer: false);
+drains_work!(Pool, is_producer: false);
+drains_work!(TaskGroup, is_producer: true);
 
 /// What a closure that closes something may return: `()`, or a `Result` whose error converts into
 /// a [`CloseError`].

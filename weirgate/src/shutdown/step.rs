@@ -15,7 +15,7 @@ use super::isolate::on_own_thread;
 use super::unless::unless;
 use super::{CloseError, CloseResult, Resource, Step, StepOutcome};
 use crate::sync::Mutex;
-use crate::{Drained, Panic, clock, context};
+use crate::{Drained, Panic, clock, owner};
 
 type Closing = Pin<Box<dyn Future<Output = ()> + Send>>;
 
@@ -64,7 +64,7 @@ impl Closer {
             drained: Mutex::new(None),
         });
         let closing = noting_panic((self.0)(time.grace, Arc::clone(&link)), Arc::clone(&link));
-        let mut closing = pin!(on_own_thread(context::owned(closing).in_current_span()));
+        let mut closing = pin!(on_own_thread(owner::owned(closing).in_current_span()));
 
         // This stands if the runtime stops and drops us.
         step.outcome = StepOutcome::Interrupted;

@@ -68,6 +68,7 @@ fn detail(step: &Step) -> String {
     let counts = step.drained.into_iter().flat_map(|drained| {
         [
             (drained.finished, "finished"),
+            (drained.faulted, "faulted"),
             (drained.cancelled, "cancelled"),
             (drained.aborted, "aborted"),
             (drained.abandoned, "abandoned"),

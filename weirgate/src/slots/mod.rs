@@ -2,40 +2,28 @@
 //!
 //! 1. A slot's memory and waker are reused, so a warm set allocates nothing.
 //! 2. Woken slots are polled in rounds, so none is starved, and an idle slot costs nothing.
-//! 3. A turn polls a bounded number of slots, and more only if they are brief.
-//!    [`Slots::park`] then has the task polled again.
+//! 3. A turn, which is one poll of the owner, polls a fixed number of slots at most.
+//!    [`Slots::park`] then yields to Tokio, so the turns of nested sets do not multiply.
 //! 4. A slot may be reported as woken when it is vacant or has nothing to do.
 
-mod fuel;
-mod vacant;
 mod wakers;
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
 
+use smallvec::SmallVec;
 use tokio::task::coop;
 
-use crate::sync::per_thread;
-use fuel::Fuel;
-use vacant::Vacant;
+use crate::budget::yield_now;
 use wakers::{PAGE, Wakers};
 
-per_thread! {
-    /// A set inside a slot has used up its turn. That ends the outer set's too, or their turns would
-    /// multiply.
-    static RAN_DRY: Cell<bool> = Cell::new(false);
-}
-
-/// Has the task polled again after the others on its thread, even from inside a slot.
-pub(crate) fn yield_task(cx: &mut Context<'_>) {
-    RAN_DRY.with(|ran_dry| ran_dry.set(true));
-    cx.waker().wake_by_ref();
-}
+/// The task yields after this many polls, where a start counts as one more. Futures that do I/O
+/// use up Tokio's budget far sooner.
+const POLLS_IN_A_TURN: u32 = 4096;
 
 pub(crate) struct Slots<T> {
     entries: Vec<T>,
-    vacant: Vacant,
+    vacant: SmallVec<[u32; 4]>,
     wakers: Wakers,
     /// The slots of the first page that are to be polled, a bit each.
     first_due: u64,
@@ -45,7 +33,7 @@ pub(crate) struct Slots<T> {
     due_pages: DuePages,
     /// The page that is being worked through, and what is left of it.
     round: (usize, u64),
-    fuel: Fuel,
+    polls_left: u32,
 }
 
 /// A queue that allocates only once it holds more than one page.
@@ -60,39 +48,43 @@ impl<T> Slots<T> {
     pub(crate) fn with_capacity(capacity: usize) -> Self {
         Self {
             entries: Vec::with_capacity(capacity),
-            vacant: Vacant::default(),
+            vacant: SmallVec::new(),
             wakers: Wakers::new(),
             first_due: 0,
             other_due: Vec::new(),
             due_pages: DuePages::default(),
             round: (0, 0),
-            fuel: Fuel::default(),
+            polls_left: 0,
         }
     }
 
     /// The slots in use.
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.entries.len() - self.vacant.len
+        self.entries.len() - self.vacant.len()
     }
 
     /// Takes a slot into use. A vacated one still holds its entry, and a new one gets `make()`.
     #[inline]
     pub(crate) fn claim(&mut self, make: impl FnOnce() -> T) -> usize {
-        self.vacant.pop().unwrap_or_else(|| {
-            let index = self.entries.len();
-            self.entries.push(make());
-            self.wakers.cover(index);
-            if index >= PAGE && index.is_multiple_of(PAGE) {
-                self.other_due.push(0);
-            }
-            index
-        })
+        self.polls_left = self.polls_left.saturating_sub(1);
+        self.vacant
+            .pop()
+            .map(|index| index as usize)
+            .unwrap_or_else(|| {
+                let index = self.entries.len();
+                self.entries.push(make());
+                self.wakers.cover(index);
+                if index >= PAGE && index.is_multiple_of(PAGE) {
+                    self.other_due.push(0);
+                }
+                index
+            })
     }
 
     #[inline]
     pub(crate) fn vacate(&mut self, index: usize) {
-        self.vacant.push(index);
+        self.vacant.push(index as u32);
     }
 
     #[inline]
@@ -122,8 +114,7 @@ impl<T> Slots<T> {
     /// Starts a turn of the owner's task.
     #[inline]
     pub(crate) fn begin_turn(&mut self) {
-        self.fuel.fill();
-        RAN_DRY.with(Cell::take);
+        self.polls_left = POLLS_IN_A_TURN;
         if self.wakers.have_news() {
             self.collect();
         }
@@ -131,8 +122,8 @@ impl<T> Slots<T> {
 
     /// Whether this turn may go on.
     #[inline]
-    pub(crate) fn has_fuel(&self) -> bool {
-        !self.fuel.is_empty()
+    pub(crate) fn has_polls_left(&self) -> bool {
+        self.polls_left > 0
     }
 
     /// Calls `f` with the entry and its own waker.
@@ -144,15 +135,12 @@ impl<T> Slots<T> {
     ) -> Poll<R> {
         let entry = &mut self.entries[index];
         let (polled, woken) = self.wakers.watch(index, |cx| f(entry, cx));
-        self.fuel.spend();
+        self.polls_left = self.polls_left.saturating_sub(1);
         if woken != 0 {
             self.mark_page(index / PAGE, woken);
-            if RAN_DRY.with(Cell::get) {
-                self.fuel.drain();
-            }
         } else if polled.is_pending() && !coop::has_budget_remaining() {
             // Tokio would turn every further poll away.
-            self.fuel.drain();
+            self.polls_left = 0;
         }
         polled
     }
@@ -166,7 +154,7 @@ impl<T> Slots<T> {
     /// The next slot to poll, until there is none or the turn is over.
     #[inline]
     pub(crate) fn next_woken(&mut self) -> Option<usize> {
-        if self.fuel.is_empty() || (self.round.1 == 0 && !self.next_round()) {
+        if self.polls_left == 0 || (self.round.1 == 0 && !self.next_round()) {
             return None;
         }
         let (page, slots) = &mut self.round;
@@ -177,9 +165,10 @@ impl<T> Slots<T> {
 
     /// Ends the turn. The task is woken when any slot is, or at once if the turn was cut short.
     pub(crate) fn park(&mut self, cx: &mut Context<'_>) {
-        RAN_DRY.with(|ran_dry| ran_dry.set(self.fuel.is_empty()));
         let is_due = self.round.1 != 0 || self.due_pages.front.is_some();
-        if is_due || self.fuel.is_empty() || !self.wakers.register(cx.waker()) {
+        if self.polls_left == 0 {
+            _ = yield_now::<()>(cx);
+        } else if is_due || !self.wakers.register(cx.waker()) {
             cx.waker().wake_by_ref();
         }
     }

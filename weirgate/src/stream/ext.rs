@@ -55,8 +55,7 @@ pub trait FlowExt: Stream + Sized {
     /// resumes in the consumer, at once.
     ///
     /// An item is taken from the input only when a slot is free, and none while the consumer is
-    /// behind by `limit` results. The exception is when results come less than 5 µs apart: then up to
-    /// `limit` more are taken early, so that a slot need not wait for the consumer.
+    /// behind by `limit` results. Items that run one after another may share a Tokio task id.
     ///
     /// ```
     /// use futures::{StreamExt, stream};

@@ -7,7 +7,7 @@ use std::{fmt, mem};
 use super::Closed;
 use super::shared::Shared;
 use crate::budget::{self, STEPS_PER_UNIT};
-use crate::limit::Ticket;
+use crate::queue::Ticket;
 
 /// The future of [`Subject::emit`](crate::Subject::emit).
 #[must_use = "the value is not emitted unless this is awaited"]
@@ -48,10 +48,10 @@ impl<T, E> Future for Emit<'_, T, E> {
         let shared = self.shared;
         let mut state = shared.state.lock();
         match self.ticket {
-            None if state.ending.is_some() || state.can_emit_now() => {}
+            None if state.completion.is_some() || state.can_emit_now() => {}
             None => {
                 let waker = cx.waker().clone();
-                self.ticket = Some(state.queue.push(|| waker));
+                self.ticket = Some(state.queue.push(waker));
                 state.serve_producers();
                 shared.unlock(state);
                 return Poll::Pending;
@@ -66,7 +66,8 @@ impl<T, E> Future for Emit<'_, T, E> {
         }
         // Waiting is free, so that many emits that wait cannot starve one that is ready. An `Emit`
         // lives for one value, so the number of that value stands in for a count of steps.
-        let pays = state.ending.is_some() || state.log.tail().is_multiple_of(STEPS_PER_UNIT.into());
+        let pays =
+            state.completion.is_some() || state.log.tail().is_multiple_of(STEPS_PER_UNIT.into());
         if pays && !budget::try_step() {
             drop(state);
             return budget::yield_now(cx);
@@ -75,7 +76,7 @@ impl<T, E> Future for Emit<'_, T, E> {
             state.reserved -= 1;
         }
         let value = self.value.take().expect("`Emit` polled after it ended");
-        if state.ending.is_some() {
+        if state.completion.is_some() {
             return Poll::Ready(Err(Closed(value)));
         }
         shared.push(state, value);

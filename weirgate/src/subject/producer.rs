@@ -68,7 +68,7 @@ impl<T, E> Subject<T, E> {
     #[inline]
     pub fn try_emit(&self, value: T) -> Result<(), TryEmitError<T>> {
         let mut state = self.0.state.lock();
-        if state.ending.is_some() {
+        if state.completion.is_some() {
             return Err(TryEmitError::Closed(value));
         }
         if !state.can_emit_now() {
@@ -121,8 +121,8 @@ impl<T, E> Subject<T, E> {
             let changed = self.0.changed.notified();
             {
                 let state = self.0.state.lock();
-                if state.ending.is_some() || condition(&state) {
-                    return state.ending.is_none();
+                if state.completion.is_some() || condition(&state) {
+                    return state.completion.is_none();
                 }
             }
             changed.await;

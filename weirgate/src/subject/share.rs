@@ -18,10 +18,10 @@ pub(crate) async fn share<S: Stream, T, E>(
         return;
     }
     let mut input = pin!(input);
-    let mut ending = pin!(subject.wait_for(|_| false));
+    let mut completion = pin!(subject.wait_for(|_| false));
     loop {
         let next = poll_fn(|cx| match input.as_mut().poll_next(cx) {
-            Poll::Pending => ending.as_mut().poll(cx).map(|_| None),
+            Poll::Pending => completion.as_mut().poll(cx).map(|_| None),
             next => next,
         });
         let value = match next.await.map(&split) {

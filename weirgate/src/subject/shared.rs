@@ -15,11 +15,11 @@ use tokio::sync::Notify;
 use super::cursor::{Cursor, Cursors};
 use super::log::{Log, Removed};
 use super::{RecvError, SubjectStats};
-use crate::limit::Queue;
+use crate::queue::Queue;
 use crate::sync::{AtomicU64, AtomicUsize, Gap, Mutex, MutexGuard, Ordering, wake};
 
 /// How a subject ended: `Ok` if it completed.
-pub(super) type Ending<E> = Result<(), RecvError<E>>;
+pub(super) type Completion<E> = Result<(), RecvError<E>>;
 
 /// Finds the waker of a waiting reader, unless it has been woken since.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub(super) struct State<T, E> {
     pub(super) log: Log<T>,
     pub(super) capacity: u64,
     pub(super) is_lossy: bool,
-    pub(super) ending: Option<Ending<E>>,
+    pub(super) completion: Option<Completion<E>>,
     pub(super) cursors: Cursors,
     /// No reader is further behind than this.
     slowest: u64,
@@ -69,7 +69,7 @@ impl<T, E> Shared<T, E> {
             log,
             capacity: capacity as u64,
             is_lossy,
-            ending: None,
+            completion: None,
             cursors: Cursors::default(),
             slowest: 0,
             reader_wakers: Slab::new(),
@@ -135,12 +135,12 @@ impl<T, E> Shared<T, E> {
     }
 
     /// Ends the subject. False if it has ended already.
-    pub(super) fn end(&self, ending: Ending<E>) -> bool {
+    pub(super) fn end(&self, completion: Completion<E>) -> bool {
         let mut state = self.state.lock();
-        if state.ending.is_some() {
+        if state.completion.is_some() {
             return false;
         }
-        state.ending = Some(ending);
+        state.completion = Some(completion);
         state.wake_readers();
         while !state.queue.is_empty() {
             state.reserve_for_next();
@@ -164,7 +164,7 @@ impl<T, E> Shared<T, E> {
             capacity: state.capacity as usize,
             waiting: state.queue.len(),
             lagged: state.stats.lagged + unreported,
-            closed: state.ending.is_some(),
+            closed: state.completion.is_some(),
             ..state.stats
         }
     }

@@ -12,7 +12,7 @@ use futures_core::{FusedStream, Stream};
 use super::RecvError;
 use super::cursor::Cursor;
 use super::log::Removed;
-use super::shared::{Ending, Shared, WakerKey};
+use super::shared::{Completion, Shared, WakerKey};
 use crate::budget::Steps;
 use crate::sync::Ordering;
 
@@ -95,7 +95,7 @@ impl<T: Clone, E> Subscription<T, E> {
 impl<T: Clone, E: Clone> Subscription<T, E> {
     /// Fills the batch. Gives how the subject ended if nothing is left to fill it with.
     #[inline(never)]
-    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Ending<E>>> {
+    fn poll_batch(&mut self, cx: &mut Context<'_>) -> Poll<Option<Completion<E>>> {
         if self.has_left {
             return Poll::Ready(Some(Ok(())));
         }
@@ -108,10 +108,10 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
             state.log.copy(&mut self.next, most, &mut self.batch);
             return Poll::Ready(None);
         }
-        if let Some(ending) = state.ending.clone() {
+        if let Some(completion) = state.completion.clone() {
             drop(state);
             self.leave();
-            return Poll::Ready(Some(ending));
+            return Poll::Ready(Some(completion));
         }
         let _stale = state.remove_waker(self.waker_key);
         self.waker_key = Some(state.insert_waker(cx.waker().clone()));
@@ -183,8 +183,8 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
                 ready!(self.steps.poll_step(cx));
                 return Poll::Ready(self.hand_out().map(Ok));
             }
-            if let Some(ending) = ready!(self.poll_batch(cx)) {
-                return Poll::Ready(ending.err().map(Err));
+            if let Some(completion) = ready!(self.poll_batch(cx)) {
+                return Poll::Ready(completion.err().map(Err));
             }
         }
     }

@@ -1,19 +1,45 @@
 //! Waiting for several tasks at once.
 
-use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::marker::PhantomData;
+use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::{fmt, mem};
 
 use futures_core::future::BoxFuture;
 
-use super::Task;
-use crate::context::owned;
+use super::deferred::{Deferred, Get};
+use super::handle::Task;
+use super::join::try_join;
 use crate::error::TaskError;
+use crate::owner::owned;
+
+/// A [`Task`] or a [`Deferred`], whose value is a `T`: what [`any`] and [`race`] take.
+pub trait Running<T>:
+    IntoFuture<Output = Result<T, TaskError>, IntoFuture: Unpin> + Sealed
+{
+    #[doc(hidden)]
+    fn from_future(future: Self::IntoFuture) -> Self;
+}
+
+pub trait Sealed {}
+impl<T> Sealed for Task<T> {}
+impl<T> Sealed for Deferred<T> {}
+
+impl<T> Running<T> for Task<T> {
+    fn from_future(task: Self) -> Self {
+        task
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> Running<T> for Deferred<T> {
+    fn from_future(get: Get<T>) -> Self {
+        get.deferred
+    }
+}
 
 /// Waits for the first of `tasks` to end, and gives its index, its outcome and the others.
 ///
-/// The others go on running, and keep their order. Each wake looks at every task, so for many tasks
+/// They may be [`Task`]s or [`Deferred`]s. The others go on running, and keep their order. Each wake looks at every task, so for many tasks
 /// prefer a [`scope`](crate::scope()).
 ///
 /// ```
@@ -33,28 +59,36 @@ use crate::error::TaskError;
 ///
 /// Dropping the call cancels all the tasks. In a `select!` loop, keep the future and poll it again.
 #[track_caller]
-pub fn any<T>(tasks: impl IntoIterator<Item = Task<T>>) -> Any<T> {
-    let tasks = Vec::from_iter(tasks);
+pub fn any<T, R: Running<T>>(tasks: impl IntoIterator<Item = R>) -> Any<T, R> {
+    let tasks = Vec::from_iter(tasks.into_iter().map(R::into_future));
     assert!(!tasks.is_empty(), "`tasks` must not be empty");
-    Any { tasks }
+    let value = PhantomData;
+    Any { tasks, value }
 }
 
 /// The future of [`any`]. Dropping it cancels the tasks.
-#[derive(Debug)]
 #[must_use = "dropping this cancels the tasks"]
-pub struct Any<T> {
-    tasks: Vec<Task<T>>,
+pub struct Any<T, R: Running<T> = Task<T>> {
+    tasks: Vec<R::IntoFuture>,
+    value: PhantomData<fn() -> T>,
 }
 
-impl<T> Future for Any<T> {
-    type Output = (usize, Result<T, TaskError>, Vec<Task<T>>);
+impl<T, R: Running<T>> fmt::Debug for Any<T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Any").finish_non_exhaustive()
+    }
+}
+
+impl<T, R: Running<T>> Future for Any<T, R> {
+    type Output = (usize, Result<T, TaskError>, Vec<R>);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         assert!(!self.tasks.is_empty(), "`Any` polled after it ended");
         for (index, task) in self.tasks.iter_mut().enumerate() {
             if let Poll::Ready(outcome) = Pin::new(task).poll(cx) {
                 drop(self.tasks.remove(index));
-                return Poll::Ready((index, outcome, mem::take(&mut self.tasks)));
+                let others = mem::take(&mut self.tasks).into_iter().map(R::from_future);
+                return Poll::Ready((index, outcome, others.collect()));
             }
         }
         Poll::Pending
@@ -64,7 +98,7 @@ impl<T> Future for Any<T> {
 /// Gives the outcome of the first of `tasks` to end, good or bad, once the others are cancelled and
 /// gone.
 ///
-/// To pass over failures, use [`first_success`](crate::first_success).
+/// A [`Deferred`] that loses is dropped, so it runs on if it has other clones. To pass over failures, use [`first_success`](crate::first_success).
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -86,7 +120,11 @@ impl<T> Future for Any<T> {
 ///
 /// Dropping the call cancels all the tasks.
 #[track_caller]
-pub fn race<T: Send + 'static>(tasks: impl IntoIterator<Item = Task<T>>) -> Race<T> {
+pub fn race<T, R>(tasks: impl IntoIterator<Item = R>) -> Race<T>
+where
+    T: Send + 'static,
+    R: Running<T, IntoFuture: Send> + 'static,
+{
     let any = any(tasks);
     Race(Box::pin(owned(async { any.await.1 })))
 }
@@ -129,30 +167,4 @@ impl<T> fmt::Debug for Race<T> {
 /// Dropping the call cancels both tasks, and drops a value that is already there.
 pub async fn zip<A, B>(a: Task<A>, b: Task<B>) -> Result<(A, B), TaskError> {
     owned(try_join(a, b)).await
-}
-
-/// Both values, or the first error in time.
-pub(super) async fn try_join<A, B>(
-    a: impl Future<Output = Result<A, TaskError>>,
-    b: impl Future<Output = Result<B, TaskError>>,
-) -> Result<(A, B), TaskError> {
-    let (mut a, mut b) = (pin!(a), pin!(b));
-    let (mut first, mut second) = (None, None);
-    poll_fn(|cx| {
-        if first.is_none()
-            && let Poll::Ready(value) = a.as_mut().poll(cx)?
-        {
-            first = Some(value);
-        }
-        if second.is_none()
-            && let Poll::Ready(value) = b.as_mut().poll(cx)?
-        {
-            second = Some(value);
-        }
-        if first.is_none() || second.is_none() {
-            return Poll::Pending;
-        }
-        Poll::Ready(Ok(first.take().zip(second.take()).expect("both are there")))
-    })
-    .await
 }

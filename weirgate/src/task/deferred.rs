@@ -1,26 +1,31 @@
 //! A value that is computed once and shared.
 
+use std::fmt::{self, Display};
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context as PollContext, Poll, Wake, Waker};
-use std::{fmt, mem};
+use std::task::{Context as PollContext, Poll, Waker};
 
-use tokio::sync::Notify;
+use futures_core::future::BoxFuture;
 use tokio::task::coop;
 
-use super::combine::try_join;
-use super::outcome::discard;
-use super::{Home, Job, JobRef, Setup, Task, backlog, block_on, forbid_in_async, launch};
+use super::blocking::{block_on, forbid_in_async};
+use super::executor::Executor;
+use super::handle::Task;
+use super::job::{Job, Setup, boxed_if_large};
+use super::join::try_join;
+use super::outcome::Outcome;
+use super::queued::QueuedJob;
 use crate::budget::poll_step;
-use crate::context::{Context, Hold};
+use crate::context::Context;
 use crate::error::{Rejected, TaskError};
-use crate::sync::Mutex;
+use crate::owner;
+use crate::sync::{Mutex, WakeAll};
 
 /// A value that is computed once, on its own task, and read any number of times.
 ///
 /// Clones share the work, and dropping the last one cancels it. A reader that gives up does not
-/// disturb the others. The work keeps its creator's span and values, but not its deadline.
+/// disturb the others. Await it, or a reference to it, as you would [`get`](Self::get). The work keeps its creator's span and values, but not its deadline.
 ///
 /// ```
 /// use weirgate::Deferred;
@@ -35,76 +40,21 @@ use crate::sync::Mutex;
 #[must_use = "dropping the last clone of a `Deferred` cancels its work"]
 pub struct Deferred<T>(Arc<Shared<T>>);
 
-type Outcome<T> = Result<T, TaskError>;
-
 struct Shared<T> {
     outcome: OnceLock<Outcome<T>>,
-    state: Mutex<State<T>>,
-    readers: Arc<Readers>,
+    /// `None` once its outcome has been taken.
+    task: Mutex<Option<Task<Outcome<T>>>>,
+    unstarted: Mutex<Option<QueuedJob>>,
+    readers: Arc<WakeAll>,
     /// The runtime that was current when the work was handed in, if any was.
-    home: Option<Home>,
+    executor: Option<Executor>,
 }
 
-enum State<T> {
-    Lazy(Box<dyn Unstarted<T>>),
-    Running(Task<Unread<T>>),
-    Over,
-}
-
-trait Unstarted<T>: Send {
-    /// Makes the job. It is launched outside the lock.
-    fn prepare(self: Box<Self>, home: Home) -> (JobRef, Task<Unread<T>>);
-
-    fn discard(self: Box<Self>);
-}
-
-impl<T: Send + 'static, F> Unstarted<T> for (F, Context)
-where
-    F: Future<Output = Unread<T>> + Send + 'static,
-{
-    fn prepare(self: Box<Self>, home: Home) -> (JobRef, Task<Unread<T>>) {
-        Job::create(self.0, Setup::new(home, self.1), None)
-    }
-
-    fn discard(self: Box<Self>) {
-        let (work, mut context) = *self;
-        // The work holds its source, which may be the end of a long chain.
-        backlog::run(move || context.enter(|| drop(work)));
-    }
-}
-
-impl<T> Drop for Shared<T> {
-    fn drop(&mut self) {
-        if let State::Lazy(work) = mem::replace(self.state.get_mut(), State::Over) {
-            work.discard();
-        }
-    }
-}
-
-/// What the work gave. It may be a source's panic, which only this value is left to report.
-struct Unread<T>(Option<Outcome<T>>);
-
-impl<T> Unread<T> {
-    fn read(mut self) -> Outcome<T> {
-        self.0.take().expect("taken only here")
-    }
-}
-
-impl<T> Drop for Unread<T> {
-    fn drop(&mut self) {
-        if let Some(outcome) = self.0.take() {
-            discard(outcome);
-        }
-    }
-}
-
-/// Wakes every reader, so that none depends on another being polled.
-#[derive(Default)]
-struct Readers(Notify);
-
-impl Wake for Readers {
-    fn wake(self: Arc<Self>) {
-        self.0.notify_waiters();
+/// A derived value may be all that is left to report its source's panic.
+fn source_panic<T>(outcome: &Outcome<T>) -> Option<&dyn Display> {
+    match outcome {
+        Err(TaskError::Panicked(panic)) => Some(panic),
+        _ => None,
     }
 }
 
@@ -115,8 +65,9 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     ///
     /// Outside a Tokio runtime.
     #[track_caller]
-    pub fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
-        let deferred = Self::unstarted(Some(Home::current()), async { Ok(future.await) });
+    pub fn new<F: Future<Output = T> + Send + 'static>(future: F) -> Self {
+        let executor = Some(Executor::current());
+        let deferred = boxed_if_large!(future: F, Self::of_value(executor, future));
         deferred.start();
         deferred
     }
@@ -124,8 +75,9 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     /// Starts `future` at the first [`get`](Self::get).
     ///
     /// It runs on the runtime that is current now or, if none is, on that of the first reader.
-    pub fn lazy(future: impl Future<Output = T> + Send + 'static) -> Self {
-        Self::unstarted(Home::try_current(), async { Ok(future.await) })
+    #[track_caller]
+    pub fn lazy<F: Future<Output = T> + Send + 'static>(future: F) -> Self {
+        boxed_if_large!(future: F, Self::of_value(Executor::try_current(), future))
     }
 
     /// Waits for the value, and gives a clone of it.
@@ -169,6 +121,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     ///
     /// Like every derived value, it keeps its source alive, and is lazy if its source has yet
     /// to start.
+    #[track_caller]
     pub fn map<U>(&self, f: impl FnOnce(T) -> U + Send + 'static) -> Deferred<U>
     where
         U: Clone + Send + Sync + 'static,
@@ -178,6 +131,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     }
 
     /// The value of the `Deferred` that `f` makes from this one.
+    #[track_caller]
     pub fn flat_map<U>(&self, f: impl FnOnce(T) -> Deferred<U> + Send + 'static) -> Deferred<U>
     where
         U: Clone + Send + Sync + 'static,
@@ -188,6 +142,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     }
 
     /// Both values, or the first error in time. It is lazy if either source has yet to start.
+    #[track_caller]
     pub fn zip<U>(&self, other: &Deferred<U>) -> Deferred<(T, U)>
     where
         U: Clone + Send + Sync + 'static,
@@ -197,46 +152,54 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
         self.derive(self.is_lazy() || other.is_lazy(), work)
     }
 
+    /// Whether the work has ended, so that [`get`](Self::get) would not wait.
+    pub fn is_finished(&self) -> bool {
+        self.0.task.lock().as_ref().is_none_or(Task::is_finished)
+    }
+
     /// Cancels the work for all clones, unless it has ended.
     pub fn close(&self) {
-        let mut state = self.0.state.lock();
-        if let State::Running(task) = &*state {
-            let job = task.job();
-            drop(state);
-            if let Some(job) = job {
-                job.abort(Hold::current());
-            }
-            return;
-        }
-        let unstarted = mem::replace(&mut *state, State::Over);
-        drop(state);
-        if let State::Lazy(work) = unstarted {
-            self.settle(Err(Rejected::Closed.into()));
-            work.discard();
+        let unstarted = self.0.unstarted.lock().take();
+        let node = self.0.task.lock().as_ref().and_then(Task::node);
+        match (unstarted, node) {
+            (Some(job), _) => job.refuse(Rejected::Closed),
+            (None, Some(node)) => owner::cancel(&node),
+            (None, None) => {}
         }
     }
 
+    #[track_caller]
+    fn of_value(
+        executor: Option<Executor>,
+        future: impl Future<Output = T> + Send + 'static,
+    ) -> Self {
+        Self::unstarted(executor, async { Ok(future.await) })
+    }
+
+    #[track_caller]
     fn unstarted(
-        home: Option<Home>,
+        executor: Option<Executor>,
         work: impl Future<Output = Outcome<T>> + Send + 'static,
     ) -> Self {
-        let work = async { Unread(Some(work.await)) };
+        let (job, task) = Job::new(work, Setup::new(Context::background()), source_panic);
         Self(Arc::new(Shared {
             outcome: OnceLock::new(),
-            state: Mutex::new(State::Lazy(Box::new((work, Context::background())))),
+            task: Mutex::new(Some(task)),
+            unstarted: Mutex::new(Some(job.boxed())),
             readers: Arc::default(),
-            home,
+            executor,
         }))
     }
 
+    #[track_caller]
     fn derive<U: Clone + Send + Sync + 'static>(
         &self,
         is_lazy: bool,
         work: impl Future<Output = Outcome<U>> + Send + 'static,
     ) -> Deferred<U> {
-        let home = Home::try_current().or_else(|| self.0.home.clone());
-        let is_eager = !is_lazy && home.is_some();
-        let derived = Deferred::unstarted(home, work);
+        let executor = Executor::try_current().or_else(|| self.0.executor.clone());
+        let is_eager = !is_lazy && executor.is_some();
+        let derived = Deferred::unstarted(executor, work);
         if is_eager {
             derived.start();
         }
@@ -244,59 +207,78 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
     }
 
     fn is_lazy(&self) -> bool {
-        matches!(*self.0.state.lock(), State::Lazy(_))
+        self.0.unstarted.lock().is_some()
     }
 
     fn start(&self) {
-        if !self.is_lazy() {
-            return;
-        }
-        let home = self.0.home.clone().unwrap_or_else(Home::current);
-        let mut state = self.0.state.lock();
-        match mem::replace(&mut *state, State::Over) {
-            State::Lazy(work) => {
-                let (job, task) = work.prepare(home);
-                *state = State::Running(task);
-                drop(state);
-                launch(job);
+        if self.is_lazy() {
+            let executor = self.0.executor.clone().unwrap_or_else(Executor::current);
+            let job = self.0.unstarted.lock().take();
+            if let Some(job) = job {
+                job.spawn_on(&executor);
             }
-            started => *state = started,
         }
     }
 
     async fn wait(&self) -> &Outcome<T> {
         self.start();
-        loop {
-            let changed = self.0.readers.0.notified();
-            if let Some(outcome) = self.0.outcome.get() {
-                return outcome;
-            }
-            if !self.collect() {
-                changed.await;
-            }
+        self.0.readers.until(|readers| self.collect(readers)).await
+    }
+
+    /// Moves the task's outcome to where all can read it. If there is none yet, it wakes `readers`.
+    fn collect(&self, readers: &Waker) -> Option<&Outcome<T>> {
+        let mut task = self.0.task.lock();
+        if let Some(running) = &mut *task
+            && let Poll::Ready(outcome) =
+                pin!(coop::unconstrained(running)).poll(&mut PollContext::from_waker(readers))
+        {
+            *task = None;
+            _ = self.0.outcome.set(outcome.flatten());
+        }
+        self.0.outcome.get()
+    }
+}
+
+impl<T: Clone + Send + Sync + 'static> IntoFuture for Deferred<T> {
+    type Output = Result<T, TaskError>;
+    type IntoFuture = Get<T>;
+
+    fn into_future(self) -> Get<T> {
+        let reader = self.clone();
+        Get {
+            future: Box::pin(async move { reader.get().await }),
+            deferred: self,
         }
     }
+}
 
-    /// Moves the task's outcome to where all can read it. False if the readers will be woken.
-    fn collect(&self) -> bool {
-        let readers = Waker::from(self.0.readers.clone());
-        let mut state = self.0.state.lock();
-        let State::Running(task) = &mut *state else {
-            return false;
-        };
-        let polled = pin!(coop::unconstrained(task)).poll(&mut PollContext::from_waker(&readers));
-        let Poll::Ready(outcome) = polled else {
-            return false;
-        };
-        *state = State::Over;
-        drop(state);
-        self.settle(outcome.and_then(Unread::read));
-        true
+impl<T: Clone + Send + Sync + 'static> IntoFuture for &Deferred<T> {
+    type Output = Result<T, TaskError>;
+    type IntoFuture = Get<T>;
+
+    fn into_future(self) -> Get<T> {
+        self.clone().into_future()
     }
+}
 
-    fn settle(&self, outcome: Outcome<T>) {
-        _ = self.0.outcome.set(outcome);
-        self.0.readers.0.notify_waiters();
+/// The future of a [`Deferred`] that is awaited.
+#[must_use = "futures do nothing unless awaited"]
+pub struct Get<T> {
+    future: BoxFuture<'static, Outcome<T>>,
+    pub(super) deferred: Deferred<T>,
+}
+
+impl<T> Future for Get<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Self::Output> {
+        self.future.as_mut().poll(cx)
+    }
+}
+
+impl<T> fmt::Debug for Get<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Get").finish_non_exhaustive()
     }
 }
 

@@ -1,17 +1,15 @@
 //! The handle that owns a running job.
 
+use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use tokio::task::coop;
 
-use super::outcome::{JobOutput, discard};
-use super::{Job, JobRef, Setup, backlog};
-use crate::budget::poll_step;
-use crate::context::Owner;
-use crate::error::{Panic, Rejected, TaskError};
+use super::outcome::TaskNode;
+use crate::error::TaskError;
+use crate::owner::{self, NodeRef};
+use crate::queue::Ticket;
 
 /// Work that runs on its own for as long as this handle is held.
 ///
@@ -32,57 +30,45 @@ use crate::error::{Panic, Rejected, TaskError};
 /// Awaiting `&mut task` is cancel safe: the work goes on, and its outcome is kept.
 #[must_use = "dropping a `Task` cancels its work; await it, keep it or call `detach`"]
 pub struct Task<T> {
-    state: State<T>,
-}
-
-enum State<T> {
-    Job(Arc<dyn JobOutput<T>>),
-    /// It was refused at the call, and needed no job.
-    Refused(Rejected),
-    /// The outcome has been taken or given up.
-    Spent,
+    /// `None` once the outcome has been taken or given up.
+    job: Option<TaskNode<T>>,
+    /// The job's place in its queue, if it had to wait.
+    ticket: Option<Ticket>,
 }
 
 impl<T> Task<T> {
-    pub(super) fn new(job: Arc<dyn JobOutput<T>>) -> Self {
-        let state = State::Job(job);
-        Self { state }
-    }
-
-    /// Drops `future`, and gives the task that says why. Call only if the backlog has room.
     #[inline]
-    pub(crate) fn refused<F>(future: F, mut setup: Setup, reason: Rejected) -> Self
-    where
-        F: Future<Output = T>,
-        T: Send + 'static,
-    {
-        let mut owner = Owner::default();
-        let drop_work = || owner.enter(|| setup.context.enter(|| drop(future)));
-        let dropped = backlog::run_now(|| Panic::catch(drop_work));
-        if dropped.is_ok() && owner.is_untouched() {
-            let state = State::Refused(reason);
-            return Self { state };
-        }
-        let error = dropped.map_or_else(TaskError::Panicked, |()| reason.into());
-        Job::failed(error, setup, &mut owner)
+    pub(super) fn new(job: TaskNode<T>) -> Self {
+        let (job, ticket) = (Some(job), None);
+        Self { job, ticket }
     }
 
-    pub(super) fn job(&self) -> Option<JobRef> {
-        match &self.state {
-            State::Job(job) => Some(job.clone()),
-            State::Refused(_) | State::Spent => None,
-        }
-    }
-
-    /// Gives up the outcome, and hands back the job that may still make one.
+    /// Lets a cancel take the job out of its queue.
     #[inline]
-    fn give_up(&mut self) -> Option<Arc<dyn JobOutput<T>>> {
-        match mem::replace(&mut self.state, State::Spent) {
-            State::Job(job) => return Some(job),
-            State::Refused(reason) => discard::<T>(Err(reason.into())),
-            State::Spent => {}
+    pub(crate) fn queued_at(mut self, ticket: Option<Ticket>) -> Self {
+        self.ticket = ticket;
+        self
+    }
+
+    pub(super) fn node(&self) -> Option<NodeRef> {
+        self.job.as_ref().map(|job| (job.erase)(job.node.clone()))
+    }
+
+    /// Gets the work dropped, with `stop` if that can be waited for. False if it cannot.
+    fn stop(&self, stop: impl FnOnce(&NodeRef)) -> bool {
+        let (Some(job), Some(node)) = (&self.job, self.node()) else {
+            return false;
+        };
+        let route = job.node.data.route.as_ref();
+        let unstarted = route
+            .zip(self.ticket)
+            .and_then(|(it, ticket)| it.queue.withdraw(ticket));
+        let can_wait = unstarted.is_some() || !route.is_some_and(|it| it.executor.is_pool());
+        match can_wait {
+            true => stop(&node),
+            false => node.stop(),
         }
-        None
+        can_wait
     }
 
     /// Stops the work when awaited, and returns once it has been dropped.
@@ -90,59 +76,63 @@ impl<T> Task<T> {
     /// Gives `None` if the work was stopped, and its outcome if it had ended first. A running
     /// [`Pool`](crate::Pool) job cannot be stopped: it is signalled, and this gives `None` at once.
     pub async fn cancel(self) -> Option<Result<T, TaskError>> {
-        match &self.state {
-            State::Job(job) if !job.clone().abort(None) => return None,
-            State::Spent => return None,
-            State::Job(_) | State::Refused(_) => {}
+        let has_ended = self.job.as_ref()?.node.has_left();
+        if !has_ended && !self.stop(|node| node.stop()) {
+            return None;
         }
         Some(self.await).filter(|outcome| !matches!(outcome, Err(TaskError::Aborted)))
     }
 
-    /// Lets the work run to its end without this handle. A panic in it is logged through `tracing`.
+    /// Lets the work run to its end without this handle.
     ///
     /// The work stays under its limiter, pool or group, whose shutdown waits for it. It keeps its
-    /// span and values, and loses its caller's deadline and cancel signal.
+    /// span and values, and loses its caller's deadline and cancel signal. A panic in it is logged
+    /// through `tracing`, and so is an `Err` under [`try_submit`](crate::Limiter::try_submit) or
+    /// [`try_spawn`](crate::TaskGroup::try_spawn).
     pub fn detach(mut self) {
-        if let Some(job) = self.give_up() {
-            job.detach();
+        if let Some(TaskNode { node, .. }) = self.job.take() {
+            if let Some(link) = &node.data.link {
+                link.set_parent(None);
+            }
+            if let Some(unread) = node.take() {
+                node.discard(unread);
+            }
         }
     }
 
     /// Whether the work has ended, or was refused.
     pub fn is_finished(&self) -> bool {
-        match &self.state {
-            State::Job(job) => job.header().has_ended(),
-            State::Refused(_) | State::Spent => true,
-        }
+        self.job.as_ref().is_none_or(|job| job.node.has_left())
     }
 }
 
 impl<T> Future for Task<T> {
     type Output = Result<T, TaskError>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = match &self.state {
-            State::Job(job) => {
-                let budget = ready!(coop::poll_proceed(cx));
-                let outcome = ready!(job.poll_outcome(cx));
-                budget.made_progress();
-                outcome
-            }
-            State::Refused(reason) => {
-                ready!(poll_step(cx));
-                Err(TaskError::Rejected(*reason))
-            }
-            State::Spent => panic!("`Task` polled after it ended"),
-        };
-        self.state = State::Spent;
+        let job = self.job.as_ref().expect("`Task` polled after it ended");
+        let budget = ready!(coop::poll_proceed(cx));
+        ready!(job.node.poll_left(cx.waker()));
+        let outcome = job.node.take().expect("it is stored before the job leaves");
+        budget.made_progress();
+        self.job = None;
         Poll::Ready(outcome)
     }
 }
 
 impl<T> Drop for Task<T> {
+    #[inline]
     fn drop(&mut self) {
-        if let Some(job) = self.give_up() {
-            job.discard();
+        let Some(TaskNode { node, .. }) = &self.job else {
+            return;
+        };
+        let unread = node.take();
+        if !node.has_left() {
+            self.stop(owner::cancel);
+        }
+        if let Some(unread) = unread {
+            node.discard(unread);
         }
     }
 }

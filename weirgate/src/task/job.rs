@@ -1,233 +1,298 @@
-//! One piece of work, shared by its [`Task`], its keeper and its worker.
+//! A future on its way from the call that handed it in to its outcome.
 //!
-//! 1. Whoever takes a job out of its keeper's queue ends it: by launching it, or by refusing it.
-//! 2. A launched job reports to its keeper exactly once, before its outcome can be seen.
-//! 3. The work, and all that it cancelled, is dropped before its outcome can be seen and before a
-//!    canceller's hold goes.
+//! However a job ends, by running or by being dropped, it takes the same steps in this order:
+//!
+//! 1. Its future is dropped, and its outcome stored.
+//! 2. It waits for the tasks that it has cancelled. That takes no Tokio task: if there are any, the
+//!    last of them takes the remaining steps.
+//! 3. It frees its slot and leaves the tree, which lets the outcome be read.
 
-use std::future::Pending;
 use std::mem;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Context as PollContext, Poll};
 
-use tokio::task::AbortHandle;
+use pin_project_lite::pin_project;
 
-use super::header::{STOP, UNWATCHED};
-use super::running::{Running, Shift};
-use super::{Header, Keeper, Setup, Task, backlog};
-use crate::context::{Context, Hold, Owner, Signal};
+use super::executor::Executor;
+use super::handle::Task;
+use super::outcome::{Failure, Outcome, Shared, Stage, TaskNode, never_fails};
+use super::queued::{AnyJob, QueuedJob, Route};
+use crate::context::{Cancellation, Context};
 use crate::error::{Panic, TaskError};
+use crate::owner::{Ending, Node, NodeRef, Owner, Site};
 use crate::sync::Mutex;
 
-pub(crate) type JobRef = Arc<dyn AnyJob>;
+/// Evaluates `$then` with `$work` in a box if its type is large.
+///
+/// Each call that takes work starts with this, since an unoptimised build copies an argument to the
+/// stack at every level that passes it on.
+macro_rules! boxed_if_large {
+    ($work:ident: $type:ty, $then:expr) => {
+        $crate::task::boxed_if_large!($type, $work = Box::pin($work), $then)
+    };
+    ($type:ty, $work:ident = $boxed:expr, $then:expr) => {
+        if const { size_of::<$type>() > 1024 } {
+            let $work = $boxed;
+            $then
+        } else {
+            $then
+        }
+    };
+}
+pub(crate) use boxed_if_large;
 
-/// A job, as its keeper and its worker see it.
-pub(crate) trait AnyJob: Send + Sync {
-    fn header(&self) -> &Header;
-
-    /// Makes `shift` run this job, in the memory that it has if the last job was of this type.
-    fn start(self: Arc<Self>, shift: &mut Option<Pin<Box<dyn Shift>>>);
-
-    /// Ends a job that has not started.
-    fn refuse(self: Arc<Self>, error: TaskError);
-
-    /// Gets the work dropped, and keeps `hold` until it has been. False if it cannot be dropped.
-    fn abort(self: Arc<Self>, hold: Option<Hold>) -> bool;
-
-    /// Ties a timer task to the job's wait in the queue.
-    fn watch_wait(&self, timer: AbortHandle);
+/// What a job is given besides its future.
+pub(crate) struct Setup {
+    pub(crate) site: Site,
+    context: Context,
+    link: Option<Cancellation>,
+    parent: Option<NodeRef>,
+    route: Option<Route>,
 }
 
-pub(crate) struct Job<F: Future> {
-    pub(super) header: Header,
-    pub(super) state: Mutex<State<F>>,
-}
-
-pub(super) struct State<F: Future> {
-    pub(super) stage: Stage<F>,
-    pub(super) listener: Option<Waker>,
-    pub(super) extras: Option<Box<Extras>>,
-}
-
-pub(super) enum Stage<F: Future> {
-    Waiting(F, Context),
-    Running(Waker),
-    /// Being dropped without a worker.
-    Ending,
-    Ended(Result<F::Output, TaskError>),
-    Gone,
-}
-
-/// What few jobs need, boxed so that the others stay small.
-#[derive(Default)]
-pub(super) struct Extras {
-    pub(super) timer: Option<AbortHandle>,
-    pub(super) stop_signal: Option<Signal>,
-    pub(super) cancellers: Vec<Hold>,
-    /// Counts work that the job cancelled, where it had no worker to wait for that.
-    pub(super) unsettled: Owner,
-}
-
-impl<F> Job<F>
-where
-    F: Future + Send + 'static,
-    F::Output: Send + 'static,
-{
-    /// Makes a job for `keeper` to launch, queue or refuse, and its handle.
+impl Setup {
+    /// For work that keeps `context` when it is detached.
+    #[track_caller]
     #[inline]
-    pub(crate) fn create(
+    pub(crate) fn new(context: Context) -> Self {
+        Self {
+            site: Location::caller(),
+            context,
+            link: None,
+            parent: None,
+            route: None,
+        }
+    }
+
+    /// For work that has its caller's deadline and cancel signal until it is detached.
+    #[track_caller]
+    #[inline]
+    pub(crate) fn detachable() -> Self {
+        let link = Cancellation::current().map(|caller| Cancellation::new(Some(caller), None));
+        let context = Context::under(link.clone());
+        Self {
+            link,
+            ..Self::new(context)
+        }
+    }
+
+    /// For a closure, which is signalled where a future would be dropped.
+    #[track_caller]
+    pub(crate) fn blocking(has_context: bool) -> Self {
+        let caller = has_context.then(Cancellation::current).flatten();
+        let link = Some(Cancellation::new(caller, None));
+        let context = match has_context {
+            true => Context::under(link.clone()),
+            false => Context::only(link.clone()),
+        };
+        Self {
+            link,
+            ..Self::new(context)
+        }
+    }
+
+    /// Makes the job a child of `parent`, once it [joins](Job::join).
+    #[inline(always)]
+    pub(crate) fn under(mut self, parent: &NodeRef) -> Self {
+        self.parent = Some(parent.clone());
+        self
+    }
+
+    /// For a job that needs a slot.
+    #[inline(always)]
+    pub(crate) fn through(mut self, route: Route) -> Self {
+        self.route = Some(route);
+        self
+    }
+}
+
+pin_project! {
+    #[project = Parts]
+    pub(crate) struct Job<F: Future> where F::Output: Send, F::Output: 'static {
+        // `None` once the job has ended.
+        #[pin]
+        future: Option<F>,
+        context: Context,
+        owner: Owner,
+        node: Arc<Node<Shared<F::Output>>>,
+        has_slot: bool,
+        wakes_on_stop: bool,
+    }
+
+    impl<F: Future> PinnedDrop for Job<F> where F::Output: Send, F::Output: 'static {
+        fn drop(this: Pin<&mut Self>) {
+            if this.future.is_some() {
+                this.project().fail(TaskError::Aborted);
+            }
+        }
+    }
+}
+
+impl<F: Future<Output: Send> + Send + 'static> Job<F> {
+    #[inline(always)]
+    pub(crate) fn new(
         future: F,
         setup: Setup,
-        keeper: Option<Arc<dyn Keeper>>,
-    ) -> (JobRef, Task<F::Output>) {
-        let extras = setup.stop_signal.map(|signal| Extras {
-            stop_signal: Some(signal),
-            ..Extras::default()
-        });
-        let job = Arc::new(Self {
-            header: Header::new(setup.home, keeper, setup.link),
-            state: Mutex::new(State {
-                stage: Stage::Waiting(future, setup.context),
-                listener: None,
-                extras: extras.map(Box::new),
-            }),
-        });
-        (job.clone(), Task::new(job))
-    }
-
-    /// Raises `flags`, and gets the work dropped under a hold. False if it cannot be dropped.
-    pub(super) fn stop(self: Arc<Self>, flags: u8, hold: impl FnOnce() -> Option<Hold>) -> bool {
-        let mut state = self.state.lock();
-        let worker = match &state.stage {
-            Stage::Ended(_) if flags == UNWATCHED => {
-                self.unwatch(state);
-                return true;
-            }
-            Stage::Ended(_) | Stage::Gone => return true,
-            Stage::Running(worker) => Some(worker.clone()),
-            Stage::Waiting(..) | Stage::Ending => None,
+        failure: Failure<F::Output>,
+    ) -> (Self, Task<F::Output>) {
+        let is_blocking = setup.route.as_ref().is_some_and(|it| it.executor.is_pool());
+        let shared = Shared {
+            outcome: Mutex::new(Stage::Empty),
+            failure,
+            route: setup.route,
+            link: setup.link,
         };
-        self.header.raise(STOP | flags);
-        let extras = state.extras.as_ref().filter(|_| worker.is_some());
-        if let Some(signal) = extras.and_then(|extras| extras.stop_signal.clone()) {
-            drop(state);
-            signal.cancel();
-            return false;
+        let node = Node::new(setup.site, setup.parent, shared);
+        if is_blocking && let Some(link) = &node.data.link {
+            node.wake_on_stop(link.canceller());
         }
-        if let Some(hold) = hold() {
-            state.extras.get_or_insert_default().cancellers.push(hold);
-        }
-        drop(state);
-        match (worker, &self.header.keeper) {
-            (Some(worker), _) => worker.wake(),
-            (None, Some(keeper)) if keeper.withdraw(&self.header) => {
-                self.refuse(TaskError::Aborted)
-            }
-            // It will not run, but other jobs' parallel work may keep its thread from dropping it.
-            (None, _) if self.header.home.is_pool() && self.header.was_seated() => {
-                drop(self.take_cancellers());
-                return false;
-            }
-            (None, _) => {}
-        }
-        true
-    }
-}
-
-impl<T: Send + 'static> Job<Pending<T>> {
-    /// A task whose work is gone, and whose outcome waits for what `owner` counts.
-    #[cold]
-    pub(super) fn failed(error: TaskError, setup: Setup, owner: &mut Owner) -> Task<T> {
-        let job = Arc::new(Self {
-            header: Header::new(setup.home, None, None),
-            state: Mutex::new(State {
-                stage: Stage::Ending,
-                listener: None,
-                extras: None,
-            }),
+        let task = Task::new(TaskNode {
+            node: node.clone(),
+            erase: |node| node,
         });
-        job.publish(Err(error), owner);
-        Task::new(job)
+        let owner = Owner::at(node.clone());
+        let job = Self {
+            future: Some(future),
+            context: setup.context,
+            owner,
+            node,
+            has_slot: false,
+            wakes_on_stop: false,
+        };
+        (job, task)
+    }
+
+    /// Becomes a child of its parent. If this is false, the parent is closed: refuse the job.
+    #[inline(always)]
+    pub(crate) fn join(&self) -> bool {
+        self.owner.node().join()
+    }
+
+    #[inline(always)]
+    pub(crate) fn boxed(self) -> QueuedJob {
+        QueuedJob::new(self)
     }
 }
 
-impl<F: Future> Job<F> {
-    /// Takes the work out, for `worker` to run or else to be dropped.
-    #[inline]
-    pub(super) fn take_work(&self, worker: Option<Waker>) -> (F, Context) {
-        let mut state = self.state.lock();
-        let stage = mem::replace(
-            &mut state.stage,
-            worker.map_or(Stage::Ending, Stage::Running),
-        );
-        let timer = state.extras.as_mut().and_then(|extras| extras.timer.take());
-        drop(state);
-        if let Some(timer) = timer {
-            timer.abort();
-        }
-        match stage {
-            Stage::Waiting(future, context) => (future, context),
-            _ => unreachable!("a job is launched or refused once"),
-        }
-    }
-
-    pub(super) fn take_cancellers(&self) -> Vec<Hold> {
-        let mut state = self.state.lock();
-        match &mut state.extras {
-            Some(extras) => mem::take(&mut extras.cancellers),
-            None => Vec::new(),
-        }
-    }
-}
-
-impl<F> AnyJob for Job<F>
+/// Runs `future` on the current runtime, with no limit and no owner but its task.
+#[track_caller]
+pub(crate) fn spawn<F>(future: F, context: Context) -> Task<F::Output>
 where
-    F: Future + Send + 'static,
-    F::Output: Send + 'static,
+    F: Future<Output: Send> + Send + 'static,
 {
-    fn header(&self) -> &Header {
-        &self.header
+    boxed_if_large!(future: F, {
+        let (job, task) = Job::new(future, Setup::new(context), never_fails);
+        Executor::spawn_here(job);
+        task
+    })
+}
+
+impl<F: Future<Output: Send + 'static>> Future for Job<F> {
+    type Output = Option<QueuedJob>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let outcome = loop {
+            if this.node.is_stopped() {
+                break Err(TaskError::Aborted);
+            }
+            match this.guarded(|future| future.as_pin_mut().expect("not ended").poll(cx)) {
+                Ok(Poll::Ready(value)) => break Ok(value),
+                Err(panic) => break Err(TaskError::Panicked(panic)),
+                // A job stays on one Tokio task, so its waker never changes.
+                Ok(Poll::Pending) if !mem::replace(this.wakes_on_stop, true) => {
+                    this.node.wake_on_stop(cx.waker().clone());
+                }
+                Ok(Poll::Pending) => {}
+            }
+            if !this.node.is_stopped() {
+                return Poll::Pending;
+            }
+        };
+        Poll::Ready(this.end(outcome))
+    }
+}
+
+impl<F: Future<Output: Send + 'static> + Send> AnyJob for Job<F> {
+    fn node(&self) -> &NodeRef {
+        self.owner.node()
     }
 
-    fn start(self: Arc<Self>, shift: &mut Option<Pin<Box<dyn Shift>>>) {
-        let mut job = Some(self);
-        if let Some(shift) = shift {
-            shift.as_mut().reload(&mut job);
+    fn give_slot(self: Pin<&mut Self>) {
+        *self.project().has_slot = true;
+    }
+
+    fn executor(&self) -> Option<&Executor> {
+        self.node.data.route.as_ref().map(|route| &route.executor)
+    }
+
+    fn fail(self: Pin<&mut Self>, error: TaskError) {
+        self.project().fail(error);
+    }
+}
+
+impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
+    /// Runs user code as part of the job.
+    #[inline(always)]
+    fn guarded<R>(&mut self, f: impl FnOnce(Pin<&mut Option<F>>) -> R) -> Result<R, Panic> {
+        let future = self.future.as_mut();
+        Panic::catch(|| self.owner.enter(|| self.context.enter(|| f(future))))
+    }
+
+    #[cold]
+    fn fail(&mut self, error: TaskError) {
+        if let Some(next) = self.end(Err(error)) {
+            next.spawn();
         }
-        if let Some(job) = job {
-            *shift = Some(Box::pin(Running::new(job)));
+    }
+
+    /// Gives the job that takes over the slot, if this one frees it now.
+    #[inline(always)]
+    fn end(&mut self, mut outcome: Outcome<F::Output>) -> Option<QueuedJob> {
+        if let Err(panic) = self.guarded(|mut future| future.set(None)) {
+            self.discard(mem::replace(&mut outcome, Err(TaskError::Panicked(panic))));
+        }
+        let mut ending = match &outcome {
+            Ok(value) if (self.node.data.failure)(value).is_some() => Ending::Failed,
+            Ok(_) => Ending::Completed,
+            Err(TaskError::Panicked(_)) => Ending::Panicked,
+            Err(_) => Ending::Aborted,
+        };
+        if let Some(unread) = self.node.store(outcome) {
+            self.discard(unread);
+            if ending == Ending::Failed {
+                ending = Ending::FailedUnread;
+            }
+        }
+        *self.context = Context::NONE;
+
+        let has_slot = *self.has_slot;
+        if self.node.is_empty() {
+            return finish(self.node, has_slot, ending);
+        }
+        let node = self.node.clone();
+        let finish_later = move || _ = finish(&node, has_slot, ending).map(QueuedJob::spawn);
+        self.node.when_empty(finish_later);
+        None
+    }
+
+    #[cold]
+    fn discard(&mut self, outcome: Outcome<F::Output>) {
+        let node = &**self.node;
+        let discard = || self.context.enter(|| node.discard(outcome));
+        if let Err(panic) = Panic::catch(|| self.owner.enter(discard)) {
+            panic.log_at(node.site);
         }
     }
+}
 
-    fn refuse(self: Arc<Self>, error: TaskError) {
-        backlog::run(move || {
-            let (future, mut context) = self.take_work(None);
-            let drop_work = move || Panic::catch(move || context.enter(|| drop(future)));
-            let mut owner = Owner::default();
-            // With no outcome to hold back, a chain of queued jobs needs no chain of owners.
-            let is_unwatched = self.header.is_unwatched();
-            let canceller = is_unwatched.then(|| self.take_cancellers().pop());
-            let dropped = match canceller.flatten() {
-                Some(hold) => hold.enter(drop_work),
-                None => owner.enter(drop_work),
-            };
-            let error = dropped.map_or_else(TaskError::Panicked, |()| error);
-            self.publish(Err(error), &mut owner);
-        });
-    }
-
-    fn abort(self: Arc<Self>, hold: Option<Hold>) -> bool {
-        self.stop(0, || hold)
-    }
-
-    fn watch_wait(&self, timer: AbortHandle) {
-        let mut state = self.state.lock();
-        if let Stage::Waiting(..) = state.stage {
-            state.extras.get_or_insert_default().timer = Some(timer);
-            return;
-        }
-        drop(state);
-        timer.abort();
-    }
+#[inline]
+fn finish<T>(node: &Node<Shared<T>>, has_slot: bool, ending: Ending) -> Option<QueuedJob> {
+    let route = node.data.route.as_ref().filter(|_| has_slot);
+    let next = route.and_then(|route| route.queue.release(route.id, ending));
+    node.leave(ending);
+    next
 }

@@ -1,38 +1,30 @@
-//! Work that runs on its own: the [`Task`] handle, and the reused workers behind it.
+//! Work that runs on its own, and the [`Task`] handle that owns it.
+//!
+//! A [`Job`] wraps the user's future, and is spawned as one Tokio task. One that may have to wait
+//! for a slot is boxed as a [`QueuedJob`], for the [`JobQueue`] of a limiter or a scope.
 
-pub(crate) mod backlog;
 mod blocking;
 mod combine;
-mod crew;
 mod deferred;
 mod drained;
+mod executor;
 mod handle;
-mod header;
-mod home;
 mod job;
+mod join;
 mod outcome;
-mod recruiter;
-mod running;
-mod setup;
-mod threads;
+mod queued;
+mod runtime;
 mod timeout;
-mod worker;
 
-use blocking::block_on;
 pub(crate) use blocking::{Parker, forbid_in_async};
-pub use combine::{Any, Race, any, race, zip};
-pub(crate) use crew::{Crew, Origin, Start};
-pub use deferred::Deferred;
+pub use combine::{Any, Race, Running, any, race, zip};
+pub use deferred::{Deferred, Get};
 pub use drained::Drained;
-pub(crate) use drained::SETTLE;
+pub(crate) use drained::{SETTLE, until_cut};
+pub(crate) use executor::{Executor, Threads};
 pub use handle::Task;
-pub(crate) use header::{Ending, Header, Keeper, Next};
-pub(crate) use home::{Home, Threads};
-pub(crate) use job::{Job, JobRef};
-pub(crate) use recruiter::{BURST, Quota, Recruiter};
-pub(crate) use running::is_runtime_gone;
-pub(crate) use setup::Setup;
-pub(crate) use threads::OwnedRuntime;
+pub(crate) use job::{Job, Setup, boxed_if_large, spawn};
+pub(crate) use outcome::{Failure, error_of, never_fails};
+pub(crate) use queued::{JobQueue, QueuedJob, Route, yield_to_others};
+pub(crate) use runtime::OwnedRuntime;
 pub use timeout::{Timeout, timeout, timeout_at};
-use worker::launch;
-pub(crate) use worker::{expose_last_spawn, spawn};

@@ -1,157 +1,91 @@
-//! How a job's outcome reaches its [`Task`](super::Task), or is given up.
+//! What a job shares with its [`Task`](super::Task): the outcome, and who will read it.
+//!
+//! 1. The outcome is stored when the future has been dropped. If nobody will read it, it is dropped
+//!    too, by the job or by whoever gives up the task.
+//! 2. It can be read only after the job has freed its slot and left the tree.
+//! 3. A failure that nobody reads is logged, with the site that started the job.
 
-use std::cell::Cell;
+use std::fmt::Display;
 use std::mem;
 use std::sync::Arc;
-use std::task::{Context as PollContext, Poll, Waker};
 
-use super::header::{ENDED, QUIET, UNWATCHED};
-use super::job::{AnyJob, Extras, Job, Stage, State};
-use crate::context::{Hold, Owner};
-use crate::error::{Panic, TaskError};
-use crate::slots::yield_task;
-use crate::sync::{MutexGuard, per_thread, register, wake};
+use super::queued::Route;
+use crate::context::Cancellation;
+use crate::error::TaskError;
+use crate::owner::{Node, NodeRef};
+use crate::sync::Mutex;
 
-per_thread! {
-    /// The keeper of the queued job whose outcome this thread took last.
-    ///
-    /// A caller that works through a row of queued tasks would be woken for each. It yields once
-    /// instead, so that the workers get ahead and it collects several outcomes in a turn.
-    static LAST_COLLECTED: Cell<usize> = Cell::new(0);
+pub(super) type Outcome<T> = Result<T, TaskError>;
+
+/// Finds the error in a job's value, if that counts as a failure.
+pub(crate) type Failure<T> = fn(&T) -> Option<&dyn Display>;
+
+pub(crate) fn never_fails<T>(_: &T) -> Option<&dyn Display> {
+    None
 }
 
-/// A job, as its task sees it.
-pub(super) trait JobOutput<T>: AnyJob {
-    fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<T, TaskError>>;
-
-    /// Gives up the outcome, and lets the work go on.
-    fn detach(&self);
-
-    /// Gives up the outcome, and stops the work.
-    fn discard(self: Arc<Self>);
+pub(crate) fn error_of<T, E: Display>(result: &Result<T, E>) -> Option<&dyn Display> {
+    result.as_ref().err().map(|error| error as &dyn Display)
 }
 
-impl<F: Future> Job<F> {
-    /// Hands the outcome to the task. `owner` may still count work that the job cancelled.
-    ///
-    /// Gives the worker its waker back.
-    #[inline]
-    pub(super) fn publish(
-        &self,
-        outcome: Result<F::Output, TaskError>,
-        owner: &mut Owner,
-    ) -> Option<Waker> {
-        let mut extras = None;
-        if !owner.is_untouched() {
-            let mut unsettled = Owner::default();
-            unsettled.enter(|| owner.bequeath_to_current());
-            extras = Some(Box::new(Extras {
-                unsettled,
-                ..Extras::default()
-            }));
-        }
-        let mut state = self.state.lock();
-        let mut unread = None;
-        let stage = mem::replace(&mut state.stage, Stage::Gone);
-        match self.header.is_unwatched() {
-            true => unread = Some(outcome),
-            false => state.stage = Stage::Ended(outcome),
-        }
-        let listener = state.listener.take();
-        let is_quiet = listener.is_none() && unread.is_none();
-        let flags = if is_quiet { ENDED | QUIET } else { ENDED };
-        self.header.raise(flags);
-        let extras = mem::replace(&mut state.extras, extras);
-        drop(state);
-
-        if let Some(outcome) = unread {
-            Panic::contain(|| owner.enter(|| discard(outcome)));
-        }
-        for canceller in extras.iter().flat_map(|extras| &extras.cancellers) {
-            owner.bequeath(canceller);
-        }
-        wake(listener);
-        match stage {
-            Stage::Running(worker) => Some(worker),
-            _ => None,
-        }
-    }
-
-    /// Gives up the outcome, which may be there already.
-    pub(super) fn unwatch(&self, mut state: MutexGuard<'_, State<F>>) {
-        self.header.raise(UNWATCHED);
-        if let Some(outcome) = state.take_outcome() {
-            let _extras = state.extras.take();
-            drop(state);
-            discard(outcome);
-        }
-    }
+/// The data of a task's node.
+pub(super) struct Shared<T> {
+    pub(super) outcome: Mutex<Stage<T>>,
+    pub(super) failure: Failure<T>,
+    pub(super) route: Option<Route>,
+    /// The job's own link to its caller's deadline and signal, which detaching cuts.
+    pub(super) link: Option<Cancellation>,
 }
 
-impl<F: Future> State<F> {
-    #[inline]
-    fn take_outcome(&mut self) -> Option<Result<F::Output, TaskError>> {
-        if let Stage::Ended(_) = self.stage
-            && let Stage::Ended(outcome) = mem::replace(&mut self.stage, Stage::Gone)
-        {
+pub(super) enum Stage<T> {
+    Empty,
+    Stored(Outcome<T>),
+    /// The outcome has been taken, or nobody will read it.
+    Closed,
+}
+
+/// A task's node, and the same as its parents see it.
+pub(super) struct TaskNode<T> {
+    pub(super) node: Arc<Node<Shared<T>>>,
+    /// A pointer, because a `Task` has no bounds on `T` to make the cast with.
+    pub(super) erase: fn(Arc<Node<Shared<T>>>) -> NodeRef,
+}
+
+impl<T> Node<Shared<T>> {
+    /// Hands the outcome back if nobody will read it.
+    #[inline(always)]
+    pub(super) fn store(&self, outcome: Outcome<T>) -> Option<Outcome<T>> {
+        let mut slot = self.data.outcome.lock();
+        if let Stage::Closed = *slot {
             return Some(outcome);
         }
+        *slot = Stage::Stored(outcome);
         None
     }
-}
 
-/// Drops an outcome that nobody will read, but not in silence.
-pub(super) fn discard<T>(outcome: Result<T, TaskError>) {
-    match outcome {
-        Err(TaskError::Panicked(panic)) => panic.log(),
-        Err(TaskError::Rejected(reason)) => tracing::debug!(%reason, "unwatched task never ran"),
-        Ok(_) | Err(TaskError::Aborted) => {}
-    }
-}
-
-impl<F> JobOutput<F::Output> for Job<F>
-where
-    F: Future + Send + 'static,
-    F::Output: Send + 'static,
-{
-    fn poll_outcome(&self, cx: &mut PollContext<'_>) -> Poll<Result<F::Output, TaskError>> {
-        let follows_another =
-            LAST_COLLECTED.with(|last| last.replace(0)) == self.header.keeper_id();
-        if follows_another && !self.header.has_ended() {
-            yield_task(cx);
-            return Poll::Pending;
+    /// Takes the outcome if it is there. If not, nobody will read it.
+    #[inline(always)]
+    pub(super) fn take(&self) -> Option<Outcome<T>> {
+        match mem::replace(&mut *self.data.outcome.lock(), Stage::Closed) {
+            Stage::Stored(outcome) => Some(outcome),
+            Stage::Empty | Stage::Closed => None,
         }
-        let mut state = self.state.lock();
-        if let Stage::Ended(_) = state.stage
-            && let Some(mut extras) = state.extras.take()
-        {
-            drop(state);
-            let is_settled = extras.unsettled.poll_settled(cx).is_ready();
-            state = self.state.lock();
-            if !is_settled {
-                state.extras = Some(extras);
-                return Poll::Pending;
+    }
+
+    /// Drops an outcome that nobody will read, but not in silence.
+    pub(super) fn discard(&self, outcome: Outcome<T>) {
+        let site = self.site;
+        match outcome {
+            Ok(value) => {
+                if let Some(error) = (self.data.failure)(&value) {
+                    tracing::error!(%error, %site, "work failed with no caller left");
+                }
             }
-        }
-        if let Some(outcome) = state.take_outcome() {
-            if self.header.was_queued() {
-                LAST_COLLECTED.with(|last| last.set(self.header.keeper_id()));
+            Err(TaskError::Panicked(panic)) => panic.log_at(site),
+            Err(TaskError::Rejected(reason)) => {
+                tracing::debug!(%reason, %site, "work was refused with no caller left");
             }
-            return Poll::Ready(outcome);
+            Err(TaskError::Aborted) => {}
         }
-        let _stale = register(&mut state.listener, cx.waker());
-        drop(state);
-        Poll::Pending
-    }
-
-    fn detach(&self) {
-        if let Some(link) = &self.header.link {
-            link.cut();
-        }
-        self.unwatch(self.state.lock());
-    }
-
-    fn discard(self: Arc<Self>) {
-        self.stop(UNWATCHED, Hold::current);
     }
 }

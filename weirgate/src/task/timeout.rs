@@ -10,19 +10,19 @@ use tokio::task::coop;
 use tokio::time::Instant;
 
 use crate::clock::{self, Timer};
-use crate::context::{Lease, Owned, owned};
+use crate::context::OwnDeadline;
 use crate::error::DeadlineExceeded;
+use crate::owner::{Owned, owned};
 
 /// Runs `future` for at most `duration`, counted from the first poll.
 ///
-/// Unlike Tokio's, this timeout is part of the [`context`](crate::context): the work and all that it
-/// starts can read the deadline, and their waits for a limiter end at it. It also returns only when
-/// every task cancelled beneath it has been dropped. An inner timeout can only shorten the deadline,
-/// and each reports its own. Work that is ready when the time runs out wins.
+/// Unlike Tokio's, this timeout is part of the [`context`](crate::context): for as long as it runs,
+/// the work and all that it starts can read the deadline. It also returns only when every task
+/// cancelled beneath it has been dropped. An inner timeout can only shorten the deadline, and each
+/// reports its own. Work that is ready when the time runs out wins.
 ///
-/// Only work that is started inside `future` sees the deadline: write `async { limiter.submit(..).await }`,
-/// not the bare call. A limiter's wait that ends at the deadline gives its own
-/// [`Rejected::TimedOut`](crate::Rejected::TimedOut), which this passes on as `Ok`.
+/// Only work that is started inside `future` sees the deadline: write
+/// `async { limiter.submit(..).await }`, not the bare call.
 ///
 /// ```
 /// use std::time::Duration;
@@ -40,6 +40,7 @@ use crate::error::DeadlineExceeded;
 /// # Errors
 ///
 /// [`DeadlineExceeded`] if the time ran out first.
+#[track_caller]
 #[inline]
 pub fn timeout<F: Future>(duration: Duration, future: F) -> Timeout<F, F::Output> {
     Timeout::new(Some(duration), None, future)
@@ -50,6 +51,7 @@ pub fn timeout<F: Future>(duration: Duration, future: F) -> Timeout<F, F::Output
 /// # Errors
 ///
 /// [`DeadlineExceeded`] if the deadline came first.
+#[track_caller]
 #[inline]
 pub fn timeout_at<F: Future>(deadline: impl Into<Instant>, future: F) -> Timeout<F, F::Output> {
     // Tokio's timer would overflow on an instant at the end of the range.
@@ -75,12 +77,13 @@ pin_project! {
         deadline: Option<Instant>,
         #[pin]
         timer: Timer,
-        lease: Lease,
+        in_context: OwnDeadline,
         has_yielded: bool,
     }
 }
 
 impl<F: Future> Timeout<F, F::Output> {
+    #[track_caller]
     #[inline]
     fn new(duration: Option<Duration>, deadline: Option<Instant>, future: F) -> Self {
         let timed = owned(Timed {
@@ -88,7 +91,7 @@ impl<F: Future> Timeout<F, F::Output> {
             duration,
             deadline,
             timer: Timer::default(),
-            lease: Lease::default(),
+            in_context: OwnDeadline::default(),
             has_yielded: false,
         });
         Self { timed }
@@ -104,7 +107,10 @@ impl<F: Future> Future for Timed<F> {
         if let Some(duration) = this.duration.take() {
             *this.deadline = clock::after(duration);
         }
-        if let Poll::Ready(output) = this.lease.enter(*this.deadline, || this.future.poll(cx)) {
+        if let Poll::Ready(output) = this
+            .in_context
+            .enter(*this.deadline, || this.future.poll(cx))
+        {
             return Poll::Ready(Ok(output));
         }
         ready!(this.timer.poll_until(*this.deadline, cx));

@@ -99,7 +99,7 @@ fn the_whole_context_follows_a_pool_job_and_is_gone_from_its_thread_afterwards()
 }
 
 #[test]
-fn a_reused_worker_gives_each_job_its_own_context() {
+fn a_reused_task_gives_each_job_its_own_context() {
     on_both_runtimes!(async {
         let limiter = Limiter::new(1, 8);
         let permit = limiter.try_acquire().unwrap();
@@ -107,7 +107,15 @@ fn a_reused_worker_gives_each_job_its_own_context() {
         let (first,) = in_request(async move { (user.submit(look_later()),) }).await;
         let second = limiter.submit(look_later());
         drop(permit);
-        assert_eq!(first.await, Ok(WHOLE));
+        // Its timeout has returned by now.
+        let has_deadline = false;
+        assert_eq!(
+            first.await,
+            Ok(Seen {
+                has_deadline,
+                ..WHOLE
+            })
+        );
         assert_eq!(second.await, Ok(Seen::default()));
     });
 }

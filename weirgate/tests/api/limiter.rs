@@ -63,9 +63,20 @@ fn a_limit_of_zero_panics_in_the_builder() {
 }
 
 #[test]
-#[should_panic(expected = "limit")]
-fn setting_a_limit_of_zero_panics() {
-    Limiter::new(1, 1).set_limit(0);
+fn a_limit_of_zero_pauses_until_the_next_is_set() {
+    for builder in [
+        Limiter::builder(2, 8),
+        Limiter::builder(2, 8).adaptive(1..=9),
+    ] {
+        let limiter = builder.build();
+        let running = limiter.try_acquire().unwrap();
+        limiter.set_limit(0);
+        let next = waiting(limiter.request().weight(9).acquire());
+        drop(running);
+        assert_eq!((limiter.stats().limit, load(&limiter)), (0, (0, 1)));
+        limiter.set_limit(1);
+        assert!(next.output().is_ok());
+    }
 }
 
 #[test]

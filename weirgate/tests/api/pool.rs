@@ -118,8 +118,7 @@ fn a_job_that_is_cancelled_closed_out_or_late_in_the_queue_never_runs() {
             let job = || -> u8 { panic!("ran") };
             assert_eq!(pool.submit(job).cancel().await, None);
 
-            let (late,) = timeout(ms(1), async { (pool.submit(job),) }).await.unwrap();
-            assert_eq!(late.await, Err(Rejected::TimedOut.into()));
+            assert_eq!(timeout(ms(1), pool.run(job)).await, Err(DeadlineExceeded));
 
             let queued = pool.submit(job);
             pool.close();

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, sleep};
-use weirgate::{DeadlineExceeded, Limiter, Rejected, TaskGroup, context, timeout, timeout_at};
+use weirgate::{DeadlineExceeded, Limiter, TaskGroup, context, timeout, timeout_at};
 
 use crate::support::{Gauge, hold_forever, ms, on_both_runtimes, on_drop, on_paused_clock, until};
 
@@ -109,28 +109,6 @@ fn a_loop_over_expired_timeouts_yields_to_its_neighbours() {
             assert!(timeout_at(past, pending::<()>()).await.is_err());
         }
         assert!(neighbour.is_finished());
-    });
-}
-
-#[test]
-fn a_wait_for_a_limiter_ends_at_the_deadline_or_max_wait_whichever_is_first() {
-    on_paused_clock(async {
-        for (deadline, max_wait) in [(100, 500), (500, 100)] {
-            let limiter = Limiter::builder(1, 8).max_wait(ms(max_wait)).build();
-            let _permit = limiter.try_acquire().unwrap();
-            let start = Instant::now();
-            // Handed out, so that only the limiter can end the waits.
-            let submit = async {
-                let inner = limiter.clone();
-                let run = Limiter::new(1, 0).submit(async move { inner.run(async {}).await });
-                (run, limiter.submit(async {}))
-            };
-            let (run, queued) = timeout(ms(deadline), submit).await.unwrap();
-            assert_eq!(run.await, Ok(Err(Rejected::TimedOut)));
-            assert_eq!(queued.await, Err(Rejected::TimedOut.into()));
-            assert_eq!(start.elapsed(), ms(100));
-            assert_eq!(limiter.stats().totals.timed_out, 2);
-        }
     });
 }
 

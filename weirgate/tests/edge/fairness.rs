@@ -38,9 +38,12 @@ fn work_heavier_than_the_limit_runs_alone() {
 }
 
 #[test]
-#[should_panic(expected = "weight")]
-fn a_weight_of_zero_panics() {
-    _ = Limiter::new(1, 1).request().weight(0);
+fn a_weight_of_zero_takes_one_slot() {
+    let limiter = Limiter::new(1, 0);
+    let empty_file = limiter.request().weight(0);
+    let _permit = empty_file.try_acquire().unwrap();
+    assert_eq!(limiter.stats().active, 1);
+    assert_eq!(empty_file.try_acquire().err(), Some(Rejected::Full));
 }
 
 #[test]

@@ -9,13 +9,11 @@
 
 mod lanes;
 mod limiter;
-mod lobby;
 mod owner;
 mod quiet;
 mod read_ahead;
 mod slots;
 mod subject;
-mod workers;
 
 use std::pin::Pin;
 use std::task::{Context, Waker};

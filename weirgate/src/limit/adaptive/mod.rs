@@ -1,6 +1,6 @@
 //! A limit that follows what the resource behind it can take.
 //!
-//! A `Sampler` cuts the ledger's starts and ends into windows, and a `Controller`, which knows no
+//! A `Sampler` cuts the limiter's starts and ends into windows, and a `Controller`, which knows no
 //! clock, turns each window into the next limit. It asks `Failures` whether a cut would help, and
 //! `Caution` how fast to grow after one.
 
@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use self::controller::Controller;
 use self::sampler::Sampler;
-use crate::task::Ending;
+use crate::owner::Ending;
 
 pub(super) struct Adaptive {
     sampler: Sampler,
@@ -57,7 +57,7 @@ impl Adaptive {
         }
     }
 
-    pub(super) fn finish_edit(&mut self) {
+    pub(super) fn forget_time(&mut self) {
         self.now = None;
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::task::Ending;
+use crate::owner::Ending;
 
 const SHORTEST: Duration = Duration::from_millis(100);
 /// A window is complete once it has the time, the calls and the turnovers of its slots in any row.
@@ -156,7 +156,7 @@ impl Sampler {
                 window.failed_in_a_row = 0;
             }
             Ending::Aborted => window.aborted += weight as f64,
-            Ending::Failed | Ending::Panicked => {}
+            Ending::Failed | Ending::FailedUnread | Ending::Panicked => {}
         }
         Some(window)
     }

@@ -12,7 +12,8 @@ use foldhash::HashMap;
 
 use super::waiters::{WaitList, shrink_if_sparse};
 use crate::limit::terms::Key;
-use crate::limit::{Priority, Ticket};
+use crate::limit::terms::Priority;
+use crate::queue::Ticket;
 
 const PRIORITIES: [Priority; 3] = [Priority::Low, Priority::Normal, Priority::High];
 

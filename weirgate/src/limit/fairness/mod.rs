@@ -13,7 +13,8 @@ mod waiters;
 
 use self::keys::Keys;
 use self::waiters::Waiters;
-use super::{Terms, Ticket};
+use super::terms::Terms;
+use crate::queue::Ticket;
 
 #[derive(Default)]
 pub(super) struct Fairness {
@@ -81,6 +82,17 @@ impl Fairness {
             match ticket {
                 Some(ticket) => self.waiters.remove(state.list(terms.priority), ticket),
                 None => self.needed_by += usize::from(terms.needs_fairness()),
+            }
+        });
+    }
+
+    /// Plain work has started and ended without this index.
+    pub(super) fn catch_up(&mut self, started: usize, ended: usize) {
+        self.starts += started as u64;
+        self.keys.update(None, self.starts, |state| {
+            state.slots = state.slots + started - ended;
+            if started > 0 {
+                state.last_start = self.starts;
             }
         });
     }

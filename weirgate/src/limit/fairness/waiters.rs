@@ -5,7 +5,8 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use crate::limit::{Terms, Ticket};
+use crate::limit::terms::Terms;
+use crate::queue::Ticket;
 
 /// The waiters of one key and priority. The ends mean nothing while it is empty.
 #[derive(Default)]

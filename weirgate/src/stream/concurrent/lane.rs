@@ -1,59 +1,63 @@
-//! One worker of a concurrent map: a task that runs item after item.
+//! A task of a concurrent map, which runs item after item.
 //!
-//! A lane that panics, or is dropped by its runtime while it is busy, leaves a failure for the consumer.
+//! It sleeps between items, so each starts in a poll of its own, as it would on a new task.
 
-use std::pin::{Pin, pin};
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context as PollContext, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::lane_board::{Item, Next, Shared};
+use super::exchange::{Inbox, Outbox};
 use crate::context::Context;
 use crate::error::Panic;
-use crate::sync::wake;
+use crate::sync::{Mutex, wake};
 
 pin_project! {
     #[project = Parts]
     pub(super) struct Lane<Tag, T, R, F, Fut> {
-        board: Shared<Tag, T, R>,
-        index: usize,
+        number: usize,
+        inbox: Arc<Mutex<Inbox<Tag, T>>>,
+        outbox: Arc<Mutex<Outbox<Tag, R>>>,
         f: F,
-        // Taken from the board, and started at the next poll.
-        next: Option<Item<Tag, T>>,
         #[pin]
         future: Option<Fut>,
+        // Set while it has an item.
         tag: Option<Tag>,
         context: Context,
-        is_dismissed: bool,
     }
 
     impl<Tag, T, R, F, Fut> PinnedDrop for Lane<Tag, T, R, F, Fut> {
         fn drop(this: Pin<&mut Self>) {
-            if this.is_dismissed {
-                return;
-            }
             let mut this = this.project();
-            let mut board = this.board.lock();
-            board.lose(*this.index);
-            let consumer = board.consumer.take();
-            drop(board);
-            wake(consumer);
-            this.context.enter(|| this.future.set(None));
+            let mut inbox = this.inbox.lock();
+            inbox.is_closed = true;
+            let (unstarted, _waker) = (inbox.item.take(), inbox.lane.take());
+            drop(inbox);
+            if this.tag.is_some() || unstarted.is_some() {
+                this.fail(None);
+                this.context.enter(|| this.future.set(None));
+            }
         }
     }
 }
 
 impl<Tag, T, R, F, Fut> Lane<Tag, T, R, F, Fut> {
-    pub(super) fn new(board: Shared<Tag, T, R>, index: usize, f: F) -> Self {
+    pub(super) fn new(
+        number: usize,
+        inbox: Arc<Mutex<Inbox<Tag, T>>>,
+        outbox: Arc<Mutex<Outbox<Tag, R>>>,
+        f: F,
+    ) -> Self {
         Self {
-            board,
-            index,
+            number,
+            inbox,
+            outbox,
             f,
-            next: None,
             future: None,
             tag: None,
             context: Context::NONE,
-            is_dismissed: false,
         }
     }
 }
@@ -67,82 +71,62 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<()> {
         let mut this = self.project();
-        let panic = match Panic::catch(|| this.run(cx)) {
-            Ok(polled) => return polled,
-            Err(panic) => panic,
-        };
-        let mut board = this.board.lock();
-        if board.panic.is_none() {
-            board.panic = Some(panic);
-        } else {
-            drop(board);
-            panic.log();
-        }
-        Poll::Ready(())
+        Panic::catch(|| this.run(cx)).unwrap_or_else(|panic| {
+            this.fail(Some(panic));
+            Poll::Ready(())
+        })
     }
 }
 
-impl<Tag, T, R, F, Fut> Parts<'_, Tag, T, R, F, Fut>
-where
-    F: FnOnce(T) -> Fut + Clone,
-    Fut: Future<Output = R>,
-{
-    /// Yields between items as a worker does between jobs, and for the same reasons.
+impl<Tag, T, R, F, Fut> Parts<'_, Tag, T, R, F, Fut> {
     #[inline]
-    fn run(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
-        loop {
-            let has_started_one = self.start_next();
-            let result = ready!(self.poll_item(cx));
-
-            let mut board = self.board.lock_busy();
-            let consumer = result.and_then(|result| {
-                board.done.push(result);
-                board.consumer.take()
-            });
-            let next = board.next_for(*self.index, cx.waker());
-            drop(board);
-
-            let must_yield = has_started_one || consumer.is_some();
-            wake(consumer);
-            match next {
-                Next::Run(item) => *self.next = Some(item),
-                Next::Stay => return Poll::Pending,
-                Next::Linger => return pin!(tokio::task::yield_now()).poll(cx),
-                Next::Leave => {
-                    *self.is_dismissed = true;
-                    return Poll::Ready(());
-                }
-            }
-            if must_yield {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-        }
-    }
-
-    #[inline]
-    fn start_next(&mut self) -> bool {
-        let Some(item) = self.next.take() else {
-            return false;
-        };
-        (*self.tag, *self.context) = (Some(item.tag), item.context);
-        let future = self.context.enter(|| self.f.clone()(item.input));
-        self.future.set(Some(future));
-        true
-    }
-
-    /// Ready with `None` if there is no item.
-    #[inline]
-    fn poll_item(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<(Tag, R)>> {
-        let result = ready!(self.context.enter(|| {
-            let Some(future) = self.future.as_mut().as_pin_mut() else {
-                return Poll::Ready(None);
+    fn run(&mut self, cx: &mut PollContext<'_>) -> Poll<()>
+    where
+        F: FnOnce(T) -> Fut + Clone,
+        Fut: Future<Output = R>,
+    {
+        if self.tag.is_none() {
+            let mut inbox = self.inbox.lock();
+            inbox.lane.get_or_insert_with(|| cx.waker().clone());
+            let Some(item) = inbox.item.take() else {
+                return if inbox.is_closed {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                };
             };
+            drop(inbox);
+            (*self.tag, *self.context) = (Some(item.tag), item.context);
+            let future = self.context.enter(|| self.f.clone()(item.input));
+            self.future.set(Some(future));
+        }
+        let result = ready!(self.context.enter(|| {
+            let future = self.future.as_mut().as_pin_mut().expect("it has an item");
             let result = ready!(future.poll(cx));
             self.future.set(None);
-            Poll::Ready(Some(result))
+            Poll::Ready(result)
         }));
         *self.context = Context::NONE;
-        Poll::Ready(self.tag.take().zip(result))
+
+        let tag = self.tag.take().expect("it has an item");
+        let mut outbox = self.outbox.lock();
+        outbox.results.push((*self.number, tag, result));
+        let consumer = outbox.consumer.take();
+        drop(outbox);
+        wake(consumer);
+        Poll::Pending
+    }
+
+    /// Tells the consumer that an item is lost, by a panic or else with its runtime.
+    #[cold]
+    fn fail(&self, mut panic: Option<Panic>) {
+        let mut outbox = self.outbox.lock();
+        if !mem::replace(&mut outbox.is_broken, true) {
+            outbox.panic = panic.take();
+        }
+        let consumer = outbox.consumer.take();
+        drop(outbox);
+        wake(consumer);
+        panic.inspect(Panic::log);
     }
 }

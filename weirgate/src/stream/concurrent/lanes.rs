@@ -1,59 +1,50 @@
 //! The consumer's hold on the lanes of a concurrent map.
 //!
-//! 1. There are at most `limit` lanes, and each runs one item at a time.
-//! 2. A lane with nothing to do lingers for a turn, and then leaves its place for a new one.
-//!    While items come at a brisk pace it stays instead, until it is woken.
+//! 1. A lane runs one item at a time, so an item that blocks holds up no other.
+//! 2. An item goes to a free lane, or else to a new one. Free lanes leave when the input has nothing
+//!    for them.
 
 use std::mem;
-use std::task::{Context as PollContext, Poll, Waker};
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use tokio::runtime::Handle;
+use slab::Slab;
 
+use super::exchange::{Inbox, Item, Outbox};
 use super::lane::Lane;
-use super::lane_board::{Board, Item, Rouse, Shared};
-use crate::context::{Context, Owner};
-use crate::sync::register;
-use crate::task::{Recruiter, Task, expose_last_spawn, spawn};
+use crate::context::Context;
+use crate::owner::{Node, Owner};
+use crate::sync::{Mutex, register, wake};
+use crate::task::{Executor, Job, Setup, boxed_if_large, never_fails};
 
 /// Dropping it cancels the lanes.
 pub(super) struct Lanes<Tag, T, R> {
-    tasks: Vec<Task<()>>,
-    recruiter: Option<Task<()>>,
-    board: Shared<Tag, T, R>,
-    /// Items for the next `send`.
-    outbox: Vec<Item<Tag, T>>,
-    /// Items that were pushed, and whose results have not been received.
-    in_flight: usize,
-    results: Vec<(Tag, R)>,
-    to_rouse: Vec<Rouse>,
-    dismissed: Owner,
-    keeps_idle_lanes: bool,
+    /// The lanes are the children of its node.
+    owner: Owner,
+    inboxes: Slab<Arc<Mutex<Inbox<Tag, T>>>>,
+    free: Vec<usize>,
+    outbox: Arc<Mutex<Outbox<Tag, R>>>,
+    /// Swapped with the outbox's.
+    results: Vec<(usize, Tag, R)>,
 }
 
 impl<Tag, T, R> Lanes<Tag, T, R> {
+    #[track_caller]
     pub(super) fn new() -> Self {
         Self {
-            tasks: Vec::new(),
-            recruiter: None,
-            board: Board::new(),
-            outbox: Vec::new(),
-            in_flight: 0,
+            owner: Owner::at(Node::new(Location::caller(), None, ())),
+            inboxes: Slab::new(),
+            free: Vec::new(),
+            outbox: Arc::new(Mutex::new(Outbox::new())),
             results: Vec::new(),
-            to_rouse: Vec::new(),
-            dismissed: Owner::default(),
-            keeps_idle_lanes: false,
         }
     }
 
+    /// Items that have been started, and whose results have not been received.
     #[inline]
     pub(super) fn in_flight(&self) -> usize {
-        self.in_flight
-    }
-
-    #[inline]
-    pub(super) fn push(&mut self, item: Item<Tag, T>) {
-        self.outbox.push(item);
-        self.in_flight += 1;
+        self.inboxes.len() - self.free.len()
     }
 
     /// Takes the results that have come in. If there are none, the next one wakes `consumer`.
@@ -61,24 +52,26 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
     /// # Panics
     ///
     /// Resumes the panic of an item.
-    pub(super) fn receive(&mut self, consumer: Option<&Waker>) -> std::vec::Drain<'_, (Tag, R)> {
-        let mut board = self.board.lock_busy();
-        mem::swap(&mut board.done, &mut self.results);
-        let failure = board.take_failure();
+    pub(super) fn receive(
+        &mut self,
+        consumer: Option<&Waker>,
+    ) -> impl ExactSizeIterator<Item = (Tag, R)> {
+        let mut outbox = self.outbox.lock();
+        mem::swap(&mut outbox.results, &mut self.results);
+        let failure = outbox.take_failure();
         let consumer = consumer.filter(|_| self.results.is_empty());
-        let _stale = consumer.map(|consumer| register(&mut board.consumer, consumer));
-        drop(board);
+        let _stale = consumer.map(|consumer| register(&mut outbox.consumer, consumer));
+        drop(outbox);
         if let Some(panic) = failure {
-            self.tasks.clear();
-            self.recruiter = None;
+            self.owner.node().stop_children();
             panic.resume();
         }
-        self.in_flight -= self.results.len();
-        self.results.drain(..)
+        self.free.extend(self.results.iter().map(|(lane, ..)| lane));
+        self.results.drain(..).map(|(_, tag, result)| (tag, result))
     }
 
-    /// Gives the pushed items to the lanes, and starts the lanes that they need.
-    pub(super) fn send<F, Fut>(&mut self, f: &F, limit: usize, is_last: bool)
+    #[inline]
+    pub(super) fn start<F, Fut>(&mut self, item: Item<Tag, T>, f: &F)
     where
         F: FnOnce(T) -> Fut + Clone + Send + 'static,
         Fut: Future<Output = R> + Send + 'static,
@@ -86,73 +79,65 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
         T: Send + 'static,
         R: Send + 'static,
     {
-        if self.outbox.is_empty() {
-            return;
-        }
-        let lanes = self.tasks.len().max(self.in_flight.min(limit));
-        let mut board = self.board.lock_busy();
-        let needs_recruiter = board.call_lanes(self.outbox.len(), lanes, &mut self.to_rouse);
-        board.is_complete = is_last;
-        board.todo.extend(self.outbox.drain(..));
-        drop(board);
-
-        if needs_recruiter {
-            self.start_recruiter();
-        }
-        let start = |lane| {
-            spawn(
-                Lane::new(self.board.clone(), lane, f.clone()),
-                Context::NONE,
-            )
-        };
-        for rouse in self.to_rouse.drain(..) {
-            match rouse {
-                Rouse::Wake(waker) => waker.wake(),
-                Rouse::Restart(lane) => self.dismissed.enter(|| self.tasks[lane] = start(lane)),
+        while let Some(lane) = self.free.pop() {
+            let mut inbox = self.inboxes[lane].lock();
+            if !inbox.is_closed {
+                inbox.item = Some(item);
+                let waker = inbox.lane.take();
+                drop(inbox);
+                return wake(waker);
             }
+            // It has gone with its runtime.
+            drop(inbox);
+            self.inboxes.remove(lane);
         }
-        self.tasks.extend((self.tasks.len()..lanes).map(start));
+        let f = f.clone();
+        boxed_if_large!(Fut, f = move |item| Box::pin(f(item)), self.spawn(item, f));
     }
 
-    fn start_recruiter(&mut self)
+    #[inline(never)]
+    fn spawn<F, Fut>(&mut self, item: Item<Tag, T>, f: F)
     where
-        Tag: Send + 'static,
-        T: Send + 'static,
-        R: Send + 'static,
+        Lane<Tag, T, R, F, Fut>: Future<Output = ()> + Send + 'static,
+        F: FnOnce(T) -> Fut,
     {
-        let (board, mut hired) = (self.board.clone(), Vec::new());
-        let recruiter = Recruiter::new(move |quota| {
-            let is_on_duty = board.lock_busy().hire(quota, &mut hired);
-            hired.drain(..).for_each(Waker::wake);
-            is_on_duty
-        });
-        let task = spawn(recruiter, Context::NONE);
-        self.dismissed.enter(|| self.recruiter = Some(task));
-        expose_last_spawn(&Handle::current());
-    }
-
-    #[inline]
-    pub(super) fn keep_idle_lanes(&mut self, keeps: bool) {
-        if mem::replace(&mut self.keeps_idle_lanes, keeps) != keeps {
-            let leaving = self.board.lock().keep_idle_lanes(keeps);
-            leaving.into_iter().for_each(Waker::wake);
+        let inbox = Arc::new(Mutex::new(Inbox {
+            item: Some(item),
+            lane: None,
+            is_closed: false,
+        }));
+        let number = self.inboxes.insert(inbox.clone());
+        let lane = Lane::new(number, inbox, self.outbox.clone(), f);
+        let (node, mut setup) = (self.owner.node(), Setup::new(Context::NONE));
+        setup.site = node.site;
+        let (job, task) = Job::new(lane, setup.under(node), never_fails);
+        task.detach();
+        if job.join() {
+            Executor::spawn_here(job);
         }
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.tasks.len()
+    /// Has the free lanes leave.
+    #[inline]
+    pub(super) fn dismiss_free(&mut self) {
+        for lane in self.free.drain(..) {
+            let inbox = self.inboxes.remove(lane);
+            let mut inbox = inbox.lock();
+            inbox.is_closed = true;
+            let waker = inbox.lane.take();
+            drop(inbox);
+            wake(waker);
+        }
     }
 
-    /// Cancels the lanes once the last item has ended.
-    pub(super) fn dismiss(&mut self) {
-        self.dismissed.enter(|| {
-            self.tasks.clear();
-            self.recruiter = None;
-        });
+    /// Ready when the lanes have left, with their clones of `f` and the tasks that items cancelled.
+    pub(super) fn poll_gone(&self, waker: &Waker) -> Poll<()> {
+        self.owner.poll_empty(waker)
     }
+}
 
-    /// Ready when the dismissed lanes have been dropped, and their clones of `f` with them.
-    pub(super) fn poll_gone(&mut self, cx: &mut PollContext<'_>) -> Poll<()> {
-        self.dismissed.poll_settled(cx)
+impl<Tag, T, R> Drop for Lanes<Tag, T, R> {
+    fn drop(&mut self) {
+        self.owner.node().stop_children();
     }
 }

@@ -9,21 +9,19 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
-use super::lane_board::Item;
+use super::exchange::Item;
 use super::lanes::Lanes;
 use super::order::{AnyOrder, Order};
-use super::pace::Pace;
+use crate::budget::yield_now;
 use crate::context::Context;
 use crate::fan_out::{Shape, Window};
 use crate::stream::hint::{Hint, hint_plus};
+use crate::task::yield_to_others;
 
 /// The most items pulled in one poll.
 const PULLED_AT_ONCE: usize = 1024;
 
-/// The most lanes for which items are put on the board ahead of a free slot.
-const MOST_FED_AHEAD: usize = 64;
-
-type Exchange<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
+type PollNext<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
 
 pin_project! {
     /// The stream of [`map_concurrent`](crate::FlowExt::map_concurrent) and
@@ -40,12 +38,11 @@ pin_project! {
         released: VecDeque<Item<Tag, T>>,
         lanes: Lanes<Tag, T, R>,
         window: Window<R>,
-        pace: Pace,
         has_yielded: bool,
         // A refill was cut short, and the task yields before the next.
         must_yield: bool,
         // Pointers, so that `Stream` needs no bounds, as in `Owned`.
-        exchange: Exchange<MapConcurrent<S, F, T, R, O, Tag>, R>,
+        exchange: PollNext<MapConcurrent<S, F, T, R, O, Tag>, R>,
         hint: Hint<S>,
     }
 }
@@ -69,7 +66,6 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
             released: VecDeque::new(),
             lanes: Lanes::new(),
             window: Window::new(Shape::new(limit)),
-            pace: Pace::default(),
             has_yielded: false,
             must_yield: false,
             exchange: |map, cx| map.project().exchange(cx),
@@ -105,10 +101,7 @@ impl<S, F, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
         // Paid for only afterwards, so that maps can chain deeper than a task has budget.
         drop(ready!(coop::poll_proceed(cx)));
-        let result = match self.pace.is_brisk && self.window.takeable() > 1 {
-            true => self.project().window.take(),
-            false => ready!((self.exchange)(self, cx)),
-        };
+        let result = ready!((self.exchange)(self, cx));
         _ = coop::poll_proceed(cx).map(|budget| budget.made_progress());
         Poll::Ready(result)
     }
@@ -129,20 +122,18 @@ where
     R: Send + 'static,
 {
     fn exchange(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
-        if self.lanes.in_flight() > 0 && !(self.pace.is_brisk && self.window.takeable() > 0) {
+        if self.lanes.in_flight() > 0 {
             self.receive(None);
         }
         loop {
             if std::mem::take(self.must_yield) {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
+                return yield_now(cx);
             }
             let result = self.window.take();
             self.refill(cx);
             if self.input.is_none() && self.lanes.in_flight() == 0 && self.released.is_empty() {
-                self.lanes.dismiss();
                 if result.is_none() {
-                    ready!(self.lanes.poll_gone(cx));
+                    ready!(self.lanes.poll_gone(cx.waker()));
                 }
                 return Poll::Ready(result);
             }
@@ -153,13 +144,9 @@ where
             if self.lanes.in_flight() == 0 {
                 return Poll::Pending;
             }
-            if self.pace.is_brisk
-                && self.lanes.len() > 1
-                && !std::mem::replace(self.has_yielded, true)
-            {
+            if self.lanes.in_flight() > 1 && !std::mem::replace(self.has_yielded, true) {
                 // Going to the back of the run queue lets all the lanes report before the next look.
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
+                return yield_to_others(cx);
             }
             if self.receive(Some(cx.waker())) == 0 {
                 return Poll::Pending;
@@ -175,23 +162,15 @@ where
             self.window.store(number, result);
             self.released.extend(successor);
         }
-        self.pace.count(count, self.lanes.len());
         count
     }
 
     fn refill(&mut self, cx: &mut PollContext<'_>) {
         let limit = self.window.shape.limit;
-        let lead = limit.saturating_sub(self.window.takeable());
-        // At a brisk pace, items wait on the board so that a lane can go straight on. Under a large
-        // limit they do so anyway, as only a few of its lanes are woken.
-        let most_in_flight = match self.pace.is_brisk && limit <= MOST_FED_AHEAD {
-            true => limit.saturating_add(lead),
-            false => limit,
-        };
-        let mut pulled = 0;
-        while lead > 0 && self.lanes.in_flight() < most_in_flight {
+        let (mut pulled, mut is_input_idle) = (0, false);
+        while self.window.takeable() < limit && self.lanes.in_flight() < limit {
             if let Some(item) = self.released.pop_front() {
-                self.lanes.push(item);
+                self.lanes.start(item, self.f);
                 continue;
             }
             let input = self.input.as_mut().as_pin_mut();
@@ -206,24 +185,27 @@ where
             pulled += 1;
             match input.poll_next(cx) {
                 Poll::Ready(Some(input)) => {
-                    let (tag, context) = (self.window.admit(), Context::leased());
+                    let (tag, context) = (self.window.admit(), Context::current());
                     let item = Item {
                         tag,
                         input,
                         context,
                     };
                     if let Some(item) = self.order.arrive(item) {
-                        self.lanes.push(item);
+                        self.lanes.start(item, self.f);
                     }
                 }
                 Poll::Ready(None) => self.input.set(None),
-                Poll::Pending => break,
+                Poll::Pending => {
+                    is_input_idle = coop::has_budget_remaining();
+                    break;
+                }
             }
         }
-        let is_last = self.input.is_none() && self.released.is_empty() && self.order.is_clear();
-        let more_will_come = self.pace.is_brisk && self.window.len() > 0;
-        self.lanes.keep_idle_lanes(more_will_come);
-        self.lanes.send(self.f, limit, is_last);
+        let is_done = self.input.is_none() && self.window.len() == self.window.takeable();
+        if is_input_idle || is_done {
+            self.lanes.dismiss_free();
+        }
     }
 }
 

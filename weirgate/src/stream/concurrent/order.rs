@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
-use super::lane_board::Item;
+use super::exchange::Item;
 
 pub trait Order<T> {
     /// Goes with an item to its lane, and comes back with the result.
@@ -12,9 +12,6 @@ pub trait Order<T> {
 
     /// Gives the item, whose tag is its number, back if it may start now.
     fn arrive(&mut self, item: Item<usize, T>) -> Option<Item<Self::Tag, T>>;
-
-    /// Whether it is known that no item waits.
-    fn is_clear(&self) -> bool;
 
     /// Gives the number of an item that has ended, and the item that may start in its place.
     fn depart(&mut self, tag: Self::Tag) -> (usize, Option<Item<Self::Tag, T>>);
@@ -30,10 +27,6 @@ impl<T> Order<T> for AnyOrder {
     #[inline]
     fn arrive(&mut self, item: Item<usize, T>) -> Option<Item<usize, T>> {
         Some(item)
-    }
-
-    fn is_clear(&self) -> bool {
-        true
     }
 
     #[inline]
@@ -72,10 +65,6 @@ impl<G: FnMut(&T) -> K, K: Hash + Eq + Clone, T> Order<T> for PerKey<G, K, T> {
                 Some(keyed(item, key))
             }
         }
-    }
-
-    fn is_clear(&self) -> bool {
-        self.waiting.is_empty()
     }
 
     fn depart(&mut self, (number, key): Self::Tag) -> (usize, Option<Item<Self::Tag, T>>) {

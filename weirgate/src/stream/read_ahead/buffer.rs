@@ -76,7 +76,7 @@ impl<T> ReadAhead<T> {
             std::future::poll_fn(|cx| feeder.poll_feed(input.as_mut(), cx)).await;
         };
         Self {
-            task: Some(spawn(feed, Context::leased())),
+            task: Some(spawn(feed, Context::current())),
             buffer,
             batch: VecDeque::new(),
             overflow,

@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::runtime::{Handle, Runtime};
 use tokio_util::sync::CancellationToken;
 
-use super::{Drained, SETTLE};
-use crate::clock::{after, until};
+use super::drained::{Drained, SETTLE, until_cut};
+use crate::clock::after;
 use crate::sync::Mutex;
 
 #[derive(Debug)]
@@ -36,7 +36,7 @@ impl OwnedRuntime {
         let limit = grace.saturating_sub(drained.drain_time).max(SETTLE / 2);
         let Some(runtime) = self.runtime.lock().take() else {
             // Another shutdown is joining them, perhaps with a longer grace.
-            until(after(limit), self.stopped_or(cut)).await;
+            until_cut(after(limit), cut, self.stopped.cancelled()).await;
             return;
         };
         let stopped = self.stopped.clone().drop_guard();
@@ -45,16 +45,9 @@ impl OwnedRuntime {
             runtime.shutdown_timeout(limit);
             drop(stopped);
         });
-        self.stopped_or(cut).await;
+        until_cut(None, cut, self.stopped.cancelled()).await;
         if self.stopped.is_cancelled() {
             _ = joiner.join();
-        }
-    }
-
-    async fn stopped_or(&self, cut: Option<&CancellationToken>) {
-        match cut {
-            Some(cut) => _ = cut.run_until_cancelled(self.stopped.cancelled()).await,
-            None => self.stopped.cancelled().await,
         }
     }
 }

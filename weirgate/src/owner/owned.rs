@@ -5,17 +5,18 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::Owner;
+use super::current::Owner;
 use crate::error::Panic;
 
 /// Runs `future` and drops it, then waits for the work that this cancelled. A panic waits too.
+#[track_caller]
 #[inline]
 pub(crate) fn owned<F: Future<Output = T>, T>(future: F) -> Owned<F, T> {
     Owned {
         future: Some(future),
         poll: F::poll,
         output: None,
-        owner: Owner::default(),
+        owner: Owner::new(),
     }
 }
 
@@ -48,7 +49,9 @@ impl<F, T> Future for Owned<F, T> {
             });
             *this.output = Some(match polled {
                 Ok(Poll::Pending) => return Poll::Pending,
-                Ok(Poll::Ready(output)) if this.owner.is_untouched() => return Poll::Ready(output),
+                Ok(Poll::Ready(output)) if this.owner.poll_empty(cx.waker()).is_ready() => {
+                    return Poll::Ready(output);
+                }
                 Ok(Poll::Ready(output)) => Ok(output),
                 Err(panic) => {
                     Panic::contain(|| this.owner.enter(|| this.future.set(None)));
@@ -56,7 +59,7 @@ impl<F, T> Future for Owned<F, T> {
                 }
             });
         }
-        ready!(this.owner.poll_settled(cx));
+        ready!(this.owner.poll_empty(cx.waker()));
         let output = this.output.take().expect("future polled after it ended");
         Poll::Ready(output.unwrap_or_else(|panic| panic.resume()))
     }

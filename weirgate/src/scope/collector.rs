@@ -3,8 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::Outcome;
-use super::status::Status;
+use super::outcome::Outcome;
+use super::status::{ScopeNode, Status};
 use crate::error::Panic;
 use crate::sync::Mutex;
 
@@ -38,16 +38,21 @@ impl<P, E> Default for Verdict<P, E> {
     }
 }
 
-pub(super) struct Judge<P, E> {
-    pub(super) status: Arc<Status>,
+pub(super) struct Collector<P, E> {
+    pub(super) node: Arc<ScopeNode>,
     pub(super) ends: Ends,
     pub(super) verdict: Mutex<Verdict<P, E>>,
 }
 
-impl<P, E> Judge<P, E> {
+impl<P, E> Collector<P, E> {
+    #[inline]
+    pub(super) fn status(&self) -> &Status {
+        &self.node.data
+    }
+
     /// Gives a new child its place in fork order.
     #[inline]
-    pub(super) fn enrol(&self) -> usize {
+    pub(super) fn add_child(&self) -> usize {
         if self.ends == Ends::OnError {
             return 0;
         }
@@ -65,15 +70,17 @@ impl<P, E> Judge<P, E> {
                     None => outcome,
                 };
                 if let Outcome::Panicked(panic) = unrecorded {
-                    panic.log();
+                    panic.log_at(self.node.site);
                 }
             }
             (_, Outcome::Panicked(panic)) => self.report_panic(panic),
-            (_, outcome) if self.status.stop() => {
+            (_, outcome) if self.status().stop() => {
                 self.verdict.lock().decisive = Some(outcome);
-                self.status.driver.wake_by_ref();
+                self.status().driver.wake_by_ref();
             }
-            (_, Outcome::Err(_)) => tracing::debug!("a child failed after its scope was decided"),
+            (_, Outcome::Err(_)) => {
+                tracing::debug!(site = %self.node.site, "a child failed after its scope was decided");
+            }
             _ => {}
         }
     }
@@ -94,23 +101,23 @@ impl<P, E> Judge<P, E> {
         verdict.panic.get_or_insert_with(|| panic.clone());
         drop(verdict);
         if !is_first {
-            panic.log();
+            panic.log_at(self.node.site);
         }
-        self.status.stop();
-        self.status.driver.wake_by_ref();
+        self.status().stop();
+        self.status().driver.wake_by_ref();
     }
 }
 
-impl<P, E> Drop for Judge<P, E> {
+impl<P, E> Drop for Collector<P, E> {
     fn drop(&mut self) {
         // The scope was dropped, so its parent never saw these.
         let verdict = self.verdict.get_mut();
         if let Some(panic) = &verdict.panic {
-            panic.log();
+            panic.log_at(self.node.site);
         }
         for outcome in &verdict.outcomes {
             if let Outcome::Panicked(panic) = outcome {
-                panic.log();
+                panic.log_at(self.node.site);
             }
         }
     }

@@ -1,0 +1,93 @@
+//! Deadlines. Only the owner of one acts on it: all else may read it, and keeps no copy.
+
+use std::task::{Context, Poll};
+
+use tokio::time::Instant;
+
+use super::cancellation::{Cancellation, Listener};
+use super::current::with;
+use crate::clock::{earliest, has_passed};
+use crate::sync::OnDrop;
+
+/// The earliest deadline of the [`timeout`](crate::timeout)s and scopes around this code that are
+/// still running. During a scope's [`grace`](crate::Scoped::grace), the scope's deadline is the end
+/// of the grace.
+///
+/// Pass it on to remote calls, so that they stop when the caller does.
+#[inline]
+pub fn deadline() -> Option<Instant> {
+    with(|ambient| {
+        let shared = ambient
+            .cancellation
+            .as_ref()
+            .and_then(Cancellation::deadline);
+        earliest(ambient.unshared_deadline, shared)
+    })
+}
+
+/// Pending while the deadline has passed. Its owner is about to drop the caller, or else to end.
+#[inline(always)]
+pub(crate) fn poll_in_time(listener: &mut Listener, cx: &mut Context<'_>) -> Poll<()> {
+    #[inline(never)]
+    fn is_late(listener: &mut Listener, cx: &mut Context<'_>) -> bool {
+        if !has_passed(deadline()) {
+            return false;
+        }
+        let cancellation = Cancellation::current().expect("there is a deadline");
+        listener.listen(cancellation, cx.waker());
+        has_passed(deadline())
+    }
+    let may_have_one = with(|it| it.unshared_deadline.is_some() || it.cancellation.is_some());
+    match may_have_one && is_late(listener, cx) {
+        true => Poll::Pending,
+        false => Poll::Ready(()),
+    }
+}
+
+/// The deadline of a timeout or a scope. It is in force until this is dropped.
+#[derive(Default)]
+pub(crate) struct OwnDeadline {
+    /// Made when work on another task first needs it.
+    shared: Option<Cancellation>,
+}
+
+impl OwnDeadline {
+    pub(crate) fn shared(shared: Option<Cancellation>) -> Self {
+        Self { shared }
+    }
+
+    /// Runs `f` under `deadline`, and under whatever is around this call, which may change from
+    /// poll to poll.
+    #[inline]
+    pub(crate) fn enter<R>(&mut self, deadline: Option<Instant>, f: impl FnOnce() -> R) -> R {
+        match self.shared.take() {
+            Some(own) => {
+                own.set_parent(Cancellation::current());
+                with(|ambient| ambient.cancellation = Some(own));
+            }
+            None if deadline.is_none() => return f(),
+            None => with(|ambient| {
+                ambient.share();
+                ambient.unshared_deadline = deadline;
+            }),
+        }
+        let _restore = OnDrop(|| {
+            with(|ambient| {
+                if ambient.unshared_deadline.take().is_none() {
+                    self.shared = ambient.cancellation.take();
+                    ambient.cancellation = self.shared.as_ref().and_then(Cancellation::parent);
+                }
+            });
+        });
+        f()
+    }
+}
+
+impl Drop for OwnDeadline {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(shared) = &self.shared {
+            shared.set_deadline(None);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Submitted work in a limiter's queue.
+//!
+//! Nobody polls a queued job, so one with a `max_wait` has a task that times its wait.
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::admission::{Arrival, Patience};
+use super::shared::Shared;
+use super::state::{Submission, Timing, Waiter};
+use super::terms::Terms;
+use crate::clock::{has_passed, until};
+use crate::error::Rejected;
+use crate::owner::Ending;
+use crate::queue::Ticket;
+use crate::task::{Executor, Failure, Job, JobQueue, QueuedJob, Route, Setup, Task};
+
+impl Shared {
+    /// Submits work from the user's code, to run on the current runtime.
+    #[track_caller]
+    #[inline]
+    pub(super) fn submit<F: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        future: F,
+        failure: Failure<F::Output>,
+        terms: &Terms,
+    ) -> Task<F::Output> {
+        let executor = Executor::current();
+        self.submit_to(
+            executor,
+            future,
+            Setup::detachable(),
+            failure,
+            terms,
+            Patience::Slot,
+        )
+    }
+
+    #[inline(always)]
+    pub(super) fn submit_to<F: Future<Output: Send> + Send + 'static>(
+        self: &Arc<Self>,
+        executor: Executor,
+        future: F,
+        setup: Setup,
+        failure: Failure<F::Output>,
+        terms: &Terms,
+        patience: Patience,
+    ) -> Task<F::Output> {
+        let queue: Arc<dyn JobQueue> = match terms.needs_fairness() {
+            true => Arc::new(OnTerms(self.clone(), *terms)),
+            false => self.clone(),
+        };
+        let route = Route {
+            queue,
+            id: 0,
+            executor,
+        };
+        let (job, task) = Job::new(future, setup.through(route), failure);
+        task.queued_at(self.admit(job.boxed(), terms, patience))
+    }
+
+    /// Starts, queues or refuses a job. Gives its ticket if it has to wait.
+    fn admit(
+        self: &Arc<Self>,
+        job: QueuedJob,
+        terms: &Terms,
+        patience: Patience,
+    ) -> Option<Ticket> {
+        let (due, mut wait_ends) = (self.due(terms.max_wait), None);
+        let timing = (due.is_some() || self.is_metered()).then(Box::<Timing>::default);
+        let (node, mut submission) = (job.node().clone(), Submission { job, timing });
+        let ticket = self.edit(|state, effects| {
+            let arrival = state.admission.arrive(terms, patience);
+            if arrival.is_ok() {
+                state.jobs.push(node);
+            }
+            match arrival {
+                Ok(Arrival::Granted) => state.start(submission, effects),
+                Err(reason) => effects.refuse(submission, reason),
+                Ok(Arrival::MustWait) => {
+                    if let Some(timing) = &mut submission.timing {
+                        timing.since = self.is_metered().then(Instant::now);
+                        (timing.timer, wait_ends) = due.map(|_| oneshot::channel()).unzip();
+                    }
+                    return Some(
+                        state
+                            .admission
+                            .enqueue(|| Waiter::Job(submission), terms, due),
+                    );
+                }
+            }
+            None
+        })?;
+        if let Some(wait_ends) = wait_ends {
+            let shared = Some(self.clone());
+            let timer = WaitTimer {
+                shared,
+                ticket,
+                due,
+            };
+            Handle::current().spawn(timer.run(wait_ends));
+        }
+        Some(ticket)
+    }
+
+    fn remove_job(&self, ticket: Ticket, reason: Option<Rejected>) -> Option<QueuedJob> {
+        match self.edit(|state, _| state.admission.remove(ticket, reason))? {
+            Waiter::Job(submission) => Some(submission.job),
+            Waiter::Caller(_) => unreachable!("the ticket is a job's"),
+        }
+    }
+
+    #[inline]
+    fn release_job(&self, ending: Ending, terms: &Terms) -> Option<QueuedJob> {
+        self.edit_and_hand_over(|state| {
+            state.jobs.running -= 1;
+            state.admission.release(Some(ending), terms);
+        })
+    }
+}
+
+impl JobQueue for Shared {
+    fn withdraw(&self, ticket: Ticket) -> Option<QueuedJob> {
+        self.remove_job(ticket, None)
+    }
+
+    fn release(&self, _: u64, ending: Ending) -> Option<QueuedJob> {
+        self.release_job(ending, Terms::PLAIN)
+    }
+}
+
+/// The queue of a job that has terms of its own, so that plain jobs need carry none.
+struct OnTerms(Arc<Shared>, Terms);
+
+impl JobQueue for OnTerms {
+    fn withdraw(&self, ticket: Ticket) -> Option<QueuedJob> {
+        self.0.withdraw(ticket)
+    }
+
+    fn release(&self, _: u64, ending: Ending) -> Option<QueuedJob> {
+        self.0.release_job(ending, &self.1)
+    }
+}
+
+/// Takes a job out of the queue when it is dropped: at `due`, or with the job's runtime.
+struct WaitTimer {
+    /// `None` once the job has left by itself.
+    shared: Option<Arc<Shared>>,
+    ticket: Ticket,
+    due: Option<Instant>,
+}
+
+impl WaitTimer {
+    async fn run(mut self, wait_ends: oneshot::Receiver<()>) {
+        if until(self.due, wait_ends).await.is_some() {
+            self.shared = None;
+        }
+    }
+}
+
+impl Drop for WaitTimer {
+    fn drop(&mut self) {
+        let Some(shared) = &self.shared else {
+            return;
+        };
+        let reason = has_passed(self.due).then_some(Rejected::TimedOut);
+        if let Some((job, reason)) = shared.remove_job(self.ticket, reason).zip(reason) {
+            job.refuse(reason);
+        }
+    }
+}

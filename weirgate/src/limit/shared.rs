@@ -1,0 +1,255 @@
+//! The state that a limiter's clones share, and the one way to change it.
+//!
+//! An edit closes the fast path first, so the state is exact while it is locked. Afterwards it
+//! serves the queue, and publishes what callers can use without the lock.
+
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::fast_permits::FastPermits;
+use super::revocation::Revocation;
+use super::state::{Effect, Effects, State};
+use super::stats::{Event, Stats};
+use crate::clock;
+use crate::error::Rejected;
+use crate::owner::Ending;
+use crate::queue::Ticket;
+use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, Ordering, wake};
+use crate::task::QueuedJob;
+
+/// What the last edit left for a newcomer.
+#[derive(Clone, Copy)]
+pub(super) enum Pressure {
+    Unknown,
+    /// No slot is free.
+    Busy,
+    /// No place in the queue is free either.
+    Full,
+}
+
+// Under contention the lock's cache line passes between cores, and the fast path's is only read.
+#[repr(C, align(64))]
+pub(super) struct Shared {
+    /// A waiter whose ticket is below this has been granted its slot, and needs no lock to see so.
+    granted_below: AtomicU64,
+    state: Mutex<State>,
+    _gap: Gap,
+    fast: FastPermits,
+    pressure: AtomicU8,
+    /// Refusals that were made on `pressure` alone.
+    shed: AtomicU64,
+    /// Fires when the state [has news](State::has_news).
+    pub(super) changed: Notify,
+    pub(super) revocation: Revocation,
+    pub(super) name: Option<String>,
+    pub(super) max_wait: Option<Duration>,
+    #[cfg(feature = "metrics")]
+    meter: Option<Box<super::meter::Meter>>,
+}
+
+impl Shared {
+    pub(super) fn new(state: State, name: Option<String>, max_wait: Option<Duration>) -> Self {
+        let (none, first) = (Stats::default(), state.admission.stats());
+        let shared = Self {
+            _gap: Gap::default(),
+            fast: FastPermits::new(),
+            granted_below: AtomicU64::new(0),
+            pressure: AtomicU8::new(Pressure::Unknown as u8),
+            state: Mutex::new(state),
+            shed: AtomicU64::new(0),
+            changed: Notify::new(),
+            revocation: Revocation::default(),
+            #[cfg(feature = "metrics")]
+            meter: name.as_deref().map(super::meter::Meter::new).map(Box::new),
+            name,
+            max_wait,
+        };
+        shared.report(|| Event::Changed(&none, &first));
+        shared
+    }
+
+    /// Changes the state, then serves the queue.
+    #[inline]
+    pub(super) fn edit<R>(&self, f: impl FnOnce(&mut State, &mut Effects) -> R) -> R {
+        let mut effects = Effects::default();
+        let result = self.edit_but_for_spawn(&mut effects, f);
+        if let Some(job) = effects.job {
+            job.spawn();
+        }
+        result
+    }
+
+    /// As `edit`, and gives the last job that is to start, instead of spawning it.
+    #[inline]
+    pub(super) fn edit_and_hand_over(&self, f: impl FnOnce(&mut State)) -> Option<QueuedJob> {
+        let mut effects = Effects::default();
+        self.edit_but_for_spawn(&mut effects, |state, _| f(state));
+        effects.job
+    }
+
+    #[inline(always)]
+    fn edit_but_for_spawn<R>(
+        &self,
+        effects: &mut Effects,
+        f: impl FnOnce(&mut State, &mut Effects) -> R,
+    ) -> R {
+        let mut state = self.state.lock();
+        if let Some(slots) = state.fast_slots {
+            state.fast_slots = None;
+            let used = self.fast.close(slots);
+            state
+                .admission
+                .catch_up(used.started, used.completed, used.failed);
+        }
+        let was_active = state.admission.active;
+        let mut change = None;
+        if self.is_metered() {
+            change = Some([state.admission.stats(); 2]);
+        }
+
+        let result = f(&mut state, effects);
+        let has_released = state.admission.active < was_active;
+        state.serve(effects);
+        state.admission.forget_time();
+
+        let has_news = state.has_news(has_released);
+        if let Some([_, after]) = &mut change {
+            *after = state.admission.stats();
+        }
+        self.publish(&mut state);
+        drop(state);
+
+        if let Some([before, after]) = &change {
+            self.report(|| Event::Changed(before, after));
+        }
+        wake(effects.waker.take());
+        if !effects.others.is_empty() {
+            self.apply(&mut effects.others);
+        }
+        if has_news {
+            self.changed.notify_waiters();
+        }
+        result
+    }
+
+    #[inline]
+    fn publish(&self, state: &mut State) {
+        let admission = &state.admission;
+        let is_busy = admission.active >= admission.limit && !admission.is_closed;
+        let pressure = match (is_busy, admission.is_full()) {
+            (true, true) => Pressure::Full,
+            (true, false) => Pressure::Busy,
+            (false, _) => Pressure::Unknown,
+        };
+        if self.pressure.load(Ordering::Relaxed) != pressure as u8 {
+            self.pressure.store(pressure as u8, Ordering::Release);
+        }
+        if state.refusals.is_empty() {
+            let first = admission.first_ticket();
+            self.granted_below.store(first, Ordering::Release);
+        }
+        // A release on the fast path would not tell those who watch.
+        let spare = admission.spare_slots();
+        if spare > 0 && !state.is_watched {
+            state.fast_slots = Some(self.fast.open(spare));
+        }
+    }
+
+    fn apply(&self, effects: &mut Vec<Effect>) {
+        for effect in effects.drain(..) {
+            match effect {
+                Effect::Wake(waker) => wake(Some(waker)),
+                Effect::Spawn(job) => job.spawn(),
+                Effect::Refuse(submission, reason) => submission.job.refuse(reason),
+                Effect::Waited(timing) => self.report(|| Event::Waited(timing.since)),
+                Effect::Drop(nodes) => drop(nodes),
+            }
+        }
+    }
+
+    /// Takes a slot for plain work without the lock, and says how much work has ended that way.
+    #[inline]
+    pub(super) fn take_fast(&self) -> Option<u64> {
+        let ended = self.fast.take()?;
+        self.report(|| Event::StartedFast);
+        Some(ended)
+    }
+
+    /// Frees the slot of plain work without the lock. False if it needs an edit.
+    #[inline]
+    pub(super) fn release_fast(&self, ending: Ending) -> bool {
+        let is_released = self.fast.release(ending);
+        if is_released {
+            self.report(|| Event::EndedFast(ending));
+        }
+        is_released
+    }
+
+    /// Refuses a newcomer without the lock, if the pressure is known to be at least `at`.
+    #[inline]
+    pub(super) fn shed(&self, at: Pressure) -> Result<(), Rejected> {
+        if self.pressure.load(Ordering::Acquire) < at as u8 {
+            return Ok(());
+        }
+        self.shed.fetch_add(1, Ordering::Relaxed);
+        self.report(|| Event::Shed);
+        Err(Rejected::Full)
+    }
+
+    #[inline]
+    pub(super) fn is_granted(&self, ticket: Ticket) -> bool {
+        ticket < self.granted_below.load(Ordering::Acquire)
+    }
+
+    /// The end of a wait that starts now, and may have a limit of its own.
+    #[inline]
+    pub(super) fn due(&self, max_wait: Option<Duration>) -> Option<Instant> {
+        clock::after(max_wait.or(self.max_wait)?)
+    }
+
+    pub(super) fn stats_after(&self, change: impl FnOnce(&mut State, &mut Effects)) -> Stats {
+        let mut stats = self.edit(|state, effects| {
+            change(state, effects);
+            state.admission.stats()
+        });
+        stats.totals.full += self.shed.load(Ordering::Relaxed);
+        stats
+    }
+}
+
+#[cfg(feature = "metrics")]
+impl Shared {
+    #[inline]
+    pub(super) fn is_metered(&self) -> bool {
+        self.meter.is_some()
+    }
+
+    /// Call outside the lock, as a recorder is user code.
+    #[inline]
+    pub(super) fn report<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+        if let Some(meter) = &self.meter {
+            meter.record(event());
+        }
+    }
+}
+
+#[cfg(not(feature = "metrics"))]
+impl Shared {
+    pub(super) fn is_metered(&self) -> bool {
+        false
+    }
+
+    pub(super) fn report<'a>(&self, _event: impl FnOnce() -> Event<'a>) {}
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if self.is_metered() {
+            let (mut last, none) = (Stats::default(), Stats::default());
+            last.limit = self.state.get_mut().admission.limit;
+            self.report(|| Event::Changed(&last, &none));
+        }
+    }
+}

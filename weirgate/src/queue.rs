@@ -1,0 +1,121 @@
+//! A list in order of arrival, which any member can leave: waiters, or the children of an owner.
+//!
+//! A member that leaves from the middle leaves a gap. Gaps are swept out once they outnumber the
+//! members, so memory follows use and the front is never a gap.
+
+use std::collections::VecDeque;
+
+/// A queue does not give back room for fewer members than this.
+const KEPT_CAPACITY: usize = 2048;
+
+/// Names one member. Tickets count up and are never reused.
+pub(crate) type Ticket = u64;
+
+#[derive(Debug)]
+pub(crate) struct Queue<T> {
+    entries: VecDeque<(Ticket, Option<T>)>,
+    len: usize,
+    next_ticket: Ticket,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self {
+            entries: VecDeque::new(),
+            len: 0,
+            next_ticket: 0,
+        }
+    }
+}
+
+impl<T> Queue<T> {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Every ticket below this one has left.
+    #[inline]
+    pub(crate) fn first_ticket(&self) -> Ticket {
+        self.entries.front().map_or(self.next_ticket, |it| it.0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, member: T) -> Ticket {
+        self.push_with(|| member)
+    }
+
+    /// Makes the member in place, as moving one that has just been written stalls the processor.
+    #[inline(always)]
+    pub(crate) fn push_with(&mut self, member: impl FnOnce() -> T) -> Ticket {
+        let ticket = self.next_ticket;
+        self.next_ticket += 1;
+        self.len += 1;
+        self.entries
+            .push_back_mut((ticket, None))
+            .1
+            .get_or_insert_with(member);
+        ticket
+    }
+
+    /// The members, front first.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Ticket, &T)> {
+        let entries = self.entries.iter();
+        entries.filter_map(|(ticket, member)| Some((*ticket, member.as_ref()?)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> Option<(Ticket, T)> {
+        let (ticket, member) = self.entries.pop_front()?;
+        self.note_departure();
+        Some((ticket, member.expect("the front is never a gap")))
+    }
+
+    pub(crate) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut T> {
+        self.entry(ticket)?.as_mut()
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, ticket: Ticket) -> Option<T> {
+        if ticket == self.first_ticket() {
+            return self.pop().map(|(_, member)| member);
+        }
+        let member = self.entry(ticket)?.take()?;
+        self.note_departure();
+        Some(member)
+    }
+
+    #[inline]
+    fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<T>> {
+        // Since the last sweep, a ticket's place follows from the back's.
+        let behind = usize::try_from(self.entries.back()?.0.checked_sub(ticket)?).ok();
+        let unswept = behind.and_then(|behind| (self.entries.len() - 1).checked_sub(behind));
+        let is_there = |index: &usize| self.entries[*index].0 == ticket;
+        let search = || self.entries.binary_search_by_key(&ticket, |it| it.0).ok();
+        let index = unswept.filter(is_there).or_else(search)?;
+        Some(&mut self.entries[index].1)
+    }
+
+    #[inline]
+    fn note_departure(&mut self) {
+        self.len -= 1;
+        if self.entries.len() > self.len || self.entries.capacity() > KEPT_CAPACITY {
+            self.tidy();
+        }
+    }
+
+    fn tidy(&mut self) {
+        while self.entries.pop_front_if(|it| it.1.is_none()).is_some() {}
+        if self.entries.len() > 2 * self.len + 32 {
+            self.entries.retain(|entry| entry.1.is_some());
+        }
+        if self.entries.capacity() > KEPT_CAPACITY.max(8 * self.entries.len()) {
+            self.entries.shrink_to(KEPT_CAPACITY.max(2 * self.len));
+        }
+    }
+}
