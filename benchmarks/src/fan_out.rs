@@ -24,6 +24,8 @@ pub fn rows() -> Vec<Row> {
         unordered::<YieldsOnce>(1024),
         ordered::<YieldsOnce>(16),
         ordered::<YieldsOnce>(1024),
+        ordered::<YieldsOnce>(20),
+        ordered::<YieldsOnce>(900),
         ordered::<YieldsOnce>(1),
         ordered::<YieldsOnce>(10_000),
         ordered::<Ready>(16),

@@ -17,6 +17,8 @@ pub fn rows() -> Vec<Row> {
     vec![
         concurrent::<YieldsOnce>(16),
         concurrent::<YieldsOnce>(1024),
+        concurrent::<YieldsOnce>(20),
+        concurrent::<YieldsOnce>(900),
         concurrent::<YieldsOnce>(1),
         concurrent::<YieldsOnce>(10_000).with_count(200_000),
         concurrent::<Ready>(16),

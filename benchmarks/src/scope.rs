@@ -13,7 +13,7 @@ use crate::harness::{BATCH, Row};
 use crate::jobs::{Job, Timer, YieldNow, YieldsOnce, ok};
 use crate::tally::{SharedTally, Tally};
 
-const LIMIT: usize = 16;
+const LIMIT: usize = 24;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -80,7 +80,7 @@ fn limited_spawns<J: Job>(awaits_ready: bool) -> Row {
         true => "each after `ready`",
         false => "batches of 1,024",
     };
-    let name = format!("`scope.limit(16)`, `spawn`, {shape}, {}", J::NAME);
+    let name = format!("`scope.limit({LIMIT})`, `spawn`, {shape}, {}", J::NAME);
     Row::new(name, move |n| spawn_limited::<J>(n, awaits_ready)).peer("`JoinSet`", join_set::<J>)
 }
 

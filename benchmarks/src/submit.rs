@@ -15,6 +15,7 @@ pub fn rows() -> Vec<Row> {
     let never_reached = BATCH as usize;
     vec![
         row::<YieldsOnce>("limit 8, batches of 1,024", LIMIT, BATCH),
+        row::<YieldsOnce>("limit 12, batches of 700", 12, 700),
         row::<YieldNow>("limit 8, batches of 1,024", LIMIT, BATCH),
         row::<Ready>("limit 8, batches of 1,024", LIMIT, BATCH),
         row::<YieldsOnce>("one at a time", LIMIT, 1),

@@ -35,6 +35,17 @@
 //! - `signal` (default): `Shutdown::run_on_signal`.
 //! - `metrics`: named limiters and shutdowns report to the `metrics` facade.
 
+/// Implements `Debug` for a type that holds the user's futures or closures, by its name alone.
+macro_rules! opaque_debug {
+    ($name:ident $(<$($parameter:tt),*>)?) => {
+        impl $(<$($parameter),*>)? std::fmt::Debug for $name $(<$($parameter),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 mod budget;
 mod clock;
 pub mod context;

@@ -78,7 +78,7 @@ impl<A: Admit> OverloadLayer<A> {
 
     /// Gives each request a weight, as [`weirgate::Request::weight`] does. 0 counts as 1.
     pub fn weight(self, weight: impl Fn(&Parts) -> usize + Send + Sync + 'static) -> Self {
-        self.rule(move |request, terms| terms.weight(weight(request).max(1)))
+        self.rule(move |request, terms| terms.weight(weight(request)))
     }
 
     fn rule(mut self, rule: impl Fn(&Parts, Terms) -> Terms + Send + Sync + 'static) -> Self {

@@ -1,7 +1,6 @@
 //! Typed values that follow work.
 
 use std::any::{Any, TypeId};
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -92,8 +91,4 @@ impl<F: Future> Future for WithValue<F> {
     }
 }
 
-impl<F> fmt::Debug for WithValue<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WithValue").finish_non_exhaustive()
-    }
-}
+opaque_debug!(WithValue<F>);

@@ -4,7 +4,6 @@
 //! 2. Starting and polling take turns, so neither an endless input nor a busy item starves the other.
 //! 3. An input that has used up the task's budget goes after the woken slots in the next turn.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::mem;
 use std::pin::Pin;
@@ -243,8 +242,4 @@ impl<S, F, Fut, T, K, M, O> Future for FanOutFuture<S, F, Fut, T, K, M, O> {
     }
 }
 
-impl<S, F, Fut, T, K, M, O> fmt::Debug for FanOutFuture<S, F, Fut, T, K, M, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FanOutFuture").finish_non_exhaustive()
-    }
-}
+opaque_debug!(FanOutFuture<S, F, Fut, T, K, M, O>);

@@ -1,6 +1,5 @@
 //! Work that runs in its caller's task.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -70,11 +69,7 @@ impl<F: Future> Future for Run<'_, F> {
     }
 }
 
-impl<F> fmt::Debug for Run<'_, F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Run<'a, F>);
 
 pin_project! {
     /// The future of [`Limiter::try_run`](crate::Limiter::try_run).
@@ -104,8 +99,4 @@ impl<F: Future<Output = Result<T, E>>, T, E> Future for TryRun<'_, F> {
     }
 }
 
-impl<F> fmt::Debug for TryRun<'_, F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TryRun").finish_non_exhaustive()
-    }
-}
+opaque_debug!(TryRun<'a, F>);

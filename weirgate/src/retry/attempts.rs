@@ -1,6 +1,5 @@
 //! One call, tried again after each of a list of delays.
 
-use std::fmt;
 use std::future::{Pending, pending};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -255,8 +254,4 @@ impl<I, F, Fut, P, T, E, U> Future for Retrying<'_, I, F, Fut, P, T, E, U> {
     }
 }
 
-impl<I, F, Fut, P, T, E, U> fmt::Debug for Retrying<'_, I, F, Fut, P, T, E, U> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Retrying").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Retrying<'a, I, F, Fut, P, T, E, U>);

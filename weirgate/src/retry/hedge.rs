@@ -1,6 +1,5 @@
 //! A second try beside a first that is slow.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -139,8 +138,4 @@ impl<F, Fut, O> Future for Hedge<'_, F, Fut, O> {
     }
 }
 
-impl<F, Fut, O> fmt::Debug for Hedge<'_, F, Fut, O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Hedge").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Hedge<'a, F, Fut, O>);

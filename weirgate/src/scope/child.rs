@@ -1,9 +1,9 @@
 //! The handle to one child's value.
 
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::{fmt, mem};
 
 use super::fork::{Delivery, Mailbox};
 use super::permit::Awaiting;
@@ -99,8 +99,4 @@ impl<T> Drop for Child<T> {
     }
 }
 
-impl<T> fmt::Debug for Child<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Child").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Child<T>);

@@ -1,7 +1,6 @@
 //! The handle through which a scope's body and children start work.
 
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
 
 use super::child::{Child, Source};
@@ -195,8 +194,4 @@ impl<E, P> Clone for Scope<'_, E, P> {
     }
 }
 
-impl<E, P> fmt::Debug for Scope<'_, E, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scope").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Scope<'a, E, P>);

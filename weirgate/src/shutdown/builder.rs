@@ -5,6 +5,28 @@ use std::time::Duration;
 use super::Shutdown;
 use super::budget::{Budget, nonzero_time};
 
+impl Shutdown {
+    /// A shutdown that takes at most 25 s in all and 10 s a step.
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Starts a shutdown with other time limits.
+    pub fn builder() -> ShutdownBuilder {
+        let budget = Budget {
+            total: Duration::from_secs(25),
+            step: Duration::from_secs(10),
+        };
+        ShutdownBuilder { budget }
+    }
+}
+
+impl Default for Shutdown {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 /// Sets the time limits of a [`Shutdown`]. `Duration::MAX` means no limit.
 #[derive(Debug, Clone)]
 #[must_use]
@@ -13,14 +35,6 @@ pub struct ShutdownBuilder {
 }
 
 impl ShutdownBuilder {
-    pub(super) fn new() -> Self {
-        let budget = Budget {
-            total: Duration::from_secs(25),
-            step: Duration::from_secs(10),
-        };
-        Self { budget }
-    }
-
     /// The time for all the steps together: 25 s unless set. Keep it below the time after which
     /// your supervisor kills the process.
     ///

@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use super::budget::Budget;
 use super::step::Closer;
-use super::{CloseResult, Report, Resource, ShutdownBuilder, Step};
+use super::{CloseResult, Report, Resource, Step};
 use crate::sync::Mutex;
 
 /// Closes a service's resources one at a time, newest first, within a time limit.
@@ -61,16 +61,6 @@ struct Registry {
 }
 
 impl Shutdown {
-    /// A shutdown that takes at most 25 s in all and 10 s a step.
-    pub fn new() -> Self {
-        Self::builder().build()
-    }
-
-    /// Starts a shutdown with other time limits.
-    pub fn builder() -> ShutdownBuilder {
-        ShutdownBuilder::new()
-    }
-
     pub(super) fn within(budget: Budget) -> Self {
         let shared = Arc::new(Shared {
             budget,
@@ -199,12 +189,6 @@ impl Drop for Shared {
         while let Some(((step, _closer), _)) = self.take_newest() {
             tracing::warn!(step = step.name, "shutdown dropped before this step ran");
         }
-    }
-}
-
-impl Default for Shutdown {
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -1,8 +1,8 @@
 //! A producer's wait for room.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::{fmt, mem};
 
 use super::Closed;
 use super::shared::Shared;
@@ -93,8 +93,4 @@ impl<T, E> Drop for Emit<'_, T, E> {
     }
 }
 
-impl<T, E> fmt::Debug for Emit<'_, T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Emit").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Emit<'a, T, E>);

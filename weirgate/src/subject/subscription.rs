@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::{fmt, mem};
 
 use futures_core::{FusedStream, Stream};
 
@@ -211,8 +211,4 @@ impl<T, E> Drop for Subscription<T, E> {
     }
 }
 
-impl<T, E> fmt::Debug for Subscription<T, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscription").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Subscription<T, E>);

@@ -141,11 +141,7 @@ impl<T> Future for Race<T> {
     }
 }
 
-impl<T> fmt::Debug for Race<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Race").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Race<T>);
 
 /// Waits for the values of both tasks.
 ///

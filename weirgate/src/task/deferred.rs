@@ -276,11 +276,7 @@ impl<T> Future for Get<T> {
     }
 }
 
-impl<T> fmt::Debug for Get<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Get").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Get<T>);
 
 impl<T> Clone for Deferred<T> {
     fn clone(&self) -> Self {

@@ -1,9 +1,9 @@
 //! A time limit that the work can see.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use pin_project_lite::pin_project;
 use tokio::task::coop;
@@ -131,8 +131,4 @@ impl<F, T> Future for Timeout<F, T> {
     }
 }
 
-impl<F, T> fmt::Debug for Timeout<F, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Timeout").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Timeout<F, T>);

@@ -1,4 +1,4 @@
-//! Work that arrives faster than workers are started for it still runs as if each had its own.
+//! Work that arrives in a burst runs as it would under `tokio::spawn`.
 
 use std::future::pending;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -125,7 +125,7 @@ fn a_burst_ends_with_its_runtime() {
 }
 
 #[test]
-fn a_shutdown_aborts_the_jobs_of_a_burst_that_have_no_worker_yet() {
+fn a_shutdown_aborts_the_jobs_of_a_burst_that_have_not_started() {
     on_paused_clock(async {
         let (group, alive) = (TaskGroup::new(), Gauge::default());
         for _ in 0..BURST {
@@ -142,7 +142,6 @@ fn a_shutdown_aborts_the_jobs_of_a_burst_that_have_no_worker_yet() {
 fn a_map_whose_brief_items_turn_slow_fills_its_limit_again() {
     const LIMIT: usize = 500;
     const BRIEF: usize = 20_000;
-    // The paused clock makes any pace a brisk one.
     on_paused_clock(async {
         let all = Arc::new(Barrier::new(LIMIT));
         let items = stream::iter(0..BRIEF + LIMIT).map_concurrent(LIMIT, async move |number| {
@@ -328,7 +327,6 @@ fn a_burst_on_a_blocked_thread_does_not_hold_up_a_job_from_a_busy_one() {
     });
 }
 
-/// Only a release build is brisk enough to put lanes on call.
 #[test]
 fn a_consumer_that_blocks_does_not_freeze_the_items_that_it_has_pulled() {
     const BRIEF: usize = 50_000;

@@ -1,4 +1,4 @@
-//! The waiters of a long queue share a timer, and each still times out on its own clock.
+//! Each waiter of a long queue times out on its own clock.
 
 use futures::future::join_all;
 use tokio::runtime::Handle;

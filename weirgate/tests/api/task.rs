@@ -1,4 +1,4 @@
-//! A `Task` owns its work, and the workers beneath it stay out of sight.
+//! A `Task` owns its work, and the Tokio tasks beneath it stay out of sight.
 
 use std::future::pending;
 use std::thread;
@@ -261,7 +261,7 @@ fn submit_outside_a_runtime_panics_and_takes_no_permit() {
 }
 
 #[test]
-fn idle_workers_exit_though_the_limiter_lives() {
+fn no_tokio_task_is_left_though_the_limiter_lives() {
     on_paused_clock(async {
         let tokio_tasks = || Handle::current().metrics().num_alive_tasks();
         let before = tokio_tasks();

@@ -1,6 +1,5 @@
 //! Runs of items with equal keys.
 
-use std::fmt;
 use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -98,8 +97,4 @@ where
     }
 }
 
-impl<S, F, K, T> fmt::Debug for BufferUntilChanged<S, F, K, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BufferUntilChanged").finish_non_exhaustive()
-    }
-}
+opaque_debug!(BufferUntilChanged<S, F, K, T>);

@@ -1,6 +1,5 @@
 //! A fallback for a stream that fails.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -74,8 +73,4 @@ where
     }
 }
 
-impl<S, F, R> fmt::Debug for ResumeOnError<S, F, R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResumeOnError").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ResumeOnError<S, F, R>);

@@ -1,6 +1,5 @@
 //! A running fold, from a seed that is computed late.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -71,8 +70,4 @@ where
     }
 }
 
-impl<S, G, F, A> fmt::Debug for ScanWith<S, G, F, A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ScanWith").finish_non_exhaustive()
-    }
-}
+opaque_debug!(ScanWith<S, G, F, A>);
