@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
@@ -286,5 +286,62 @@ fn a_warm_emit_and_its_reads_allocate_nothing() {
             round().await;
             assert_eq!(round().await, 0);
         });
+    }
+}
+
+#[test]
+fn a_child_that_selects_over_its_siblings_again_and_again_stays_in_flat_memory() {
+    let runtime = runtime();
+    for spawns in [false, true] {
+        let peak_bytes =
+            |rounds| {
+                let work =
+                    weirgate::scope(async |s| {
+                        let inner = s.clone();
+                        s.fork(async move {
+                    let never = std::future::pending::<Result<(), ()>>;
+                    let start = |_| if spawns { inner.spawn(never()) } else { inner.fork(never()) };
+                    let mut siblings: Vec<_> = (0..20).map(start).collect();
+                    for _ in 0..rounds {
+                        tokio::select! {
+                            _ = futures::future::select_all(&mut siblings) => unreachable!(),
+                            () = yield_now() => {}
+                        }
+                    }
+                    Err::<(), _>(())
+                });
+                        Ok(())
+                    });
+                measure(|| runtime.block_on(work.limit(2)).unwrap_err()).bytes_max
+            };
+        let (few, many) = (peak_bytes(100), peak_bytes(10_000));
+        assert!(many <= 2 * few, "{few} bytes grew to {many}");
+    }
+}
+
+#[test]
+fn memory_comes_back_after_a_burst_of_tasks() {
+    const BURST: usize = 30_000;
+    const MOST_KEPT: i64 = 256 * 1024;
+    let runtime = runtime();
+    // Tokio's run queue keeps the room that it has grown to.
+    runtime.block_on(async {
+        let tasks: Vec<_> = (0..BURST).map(|_| tokio::spawn(async {})).collect();
+        futures::future::try_join_all(tasks).await.unwrap();
+    });
+    let kept = |burst: &dyn Fn(), idle: Pin<&mut dyn Future<Output = ()>>| {
+        let work = async {
+            (0..BURST).for_each(|_| burst());
+            idle.await;
+        };
+        measure(|| runtime.block_on(work)).bytes_current
+    };
+
+    let group = TaskGroup::new();
+    let bytes = kept(&|| group.spawn(async {}).detach(), pin!(group.idle()));
+    assert!(bytes < MOST_KEPT, "a group kept {bytes} bytes");
+    for limiter in [Limiter::new(1, BURST), Limiter::new(BURST, 0)] {
+        let bytes = kept(&|| limiter.submit(async {}).detach(), pin!(limiter.idle()));
+        assert!(bytes < MOST_KEPT, "{limiter:?} kept {bytes} bytes");
     }
 }
