@@ -1,39 +1,11 @@
 //! An owner returns only when the work beneath it has been dropped, wherever that work is polled.
 
-use std::future::pending;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use loom::future::block_on;
-use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use weirgate::{Limiter, scope};
+use weirgate::{Limiter, Task, TaskGroup, scope};
 
-use crate::{model, queued};
-
-/// Records its drop, which only the owner's wait makes visible to another thread.
-struct Witness(Arc<AtomicBool>);
-
-impl Drop for Witness {
-    fn drop(&mut self) {
-        self.0.store(true, Relaxed);
-    }
-}
-
-/// With three threads, more preemptions take minutes. `LOOM_MAX_PREEMPTIONS` overrides this.
-fn large_model(race: fn()) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
-    builder.check(race);
-}
-
-fn endless() -> (impl Future<Output = Result<(), ()>>, impl Fn() -> bool) {
-    let is_dropped = Arc::new(AtomicBool::new(false));
-    let witness = Witness(is_dropped.clone());
-    let work = async move {
-        let _witness = witness;
-        pending().await
-    };
-    (work, move || is_dropped.load(Relaxed))
-}
+use crate::{assert_load, endless, large_model, model, queued};
 
 #[test]
 fn a_child_that_is_being_polled_is_dropped_before_its_scope_fails() {
@@ -91,5 +63,51 @@ fn the_error_of_a_spawned_child_reaches_a_scope_that_is_going_to_sleep() {
     model(|| {
         let failed = scope(async |s| Ok(s.spawn(async { Err::<(), _>(7) }).await));
         assert_eq!(block_on(failed), Err(7));
+    });
+}
+
+#[test]
+fn a_task_that_is_adopted_as_it_leaves_does_not_hold_up_its_owner() {
+    model(|| {
+        let limiter = Limiter::new(1, 0);
+        let task = limiter.submit(async {});
+        let done = scope(async |_| {
+            drop(task);
+            Ok::<_, ()>(())
+        });
+        assert_eq!(block_on(done), Ok(()));
+        assert_load(&limiter, 0, 0);
+    });
+}
+
+#[test]
+fn a_task_keeps_its_slot_and_its_value_until_the_task_that_it_cancelled_is_dropped() {
+    large_model(|| {
+        let (limiter, group) = (Limiter::new(1, 0), TaskGroup::new());
+        let (work, is_dropped) = endless();
+        let child = group.spawn(work);
+        let parent = limiter.submit(async { drop(child) });
+        assert_eq!((block_on(parent), is_dropped()), (Ok(()), true));
+        assert_load(&limiter, 0, 0);
+        assert_eq!(limiter.stats().totals.completed, 1);
+    });
+}
+
+#[test]
+fn two_tasks_that_cancel_each_other_both_end() {
+    large_model(|| {
+        // Paused, so that each has the other's handle before it starts.
+        let limiter = Limiter::new(2, 2);
+        limiter.set_limit(0);
+        let handles = [(); 2].map(|()| Arc::new(Mutex::new(None::<Task<()>>)));
+        for (own, other) in [(0, 1), (1, 0)] {
+            let other = handles[other].clone();
+            let task = limiter.submit(async move { drop(other) });
+            *handles[own].lock().unwrap() = Some(task);
+        }
+        drop(handles);
+
+        limiter.set_limit(2);
+        block_on(limiter.idle());
     });
 }
