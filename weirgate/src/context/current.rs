@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::mem::{self, ManuallyDrop};
-use std::sync::Arc;
+use std::sync::Weak;
 
 use tokio::time::Instant;
 
@@ -81,7 +81,8 @@ impl Cancellation {
 pub(crate) struct Ancestry {
     pub(crate) scope: u64,
     pub(crate) child: u64,
-    pub(crate) outer: Option<Arc<Self>>,
+    /// Kept alive by `scope`, so that work which starts its own successor makes no endless chain.
+    pub(crate) outer: Weak<Self>,
 }
 
 impl Ancestry {
@@ -93,9 +94,12 @@ impl Ancestry {
     #[inline]
     pub(crate) fn child_of(scope: u64) -> Option<u64> {
         with(|ambient| {
-            let mut all =
-                std::iter::successors(ambient.ancestry.as_ref(), |it| it.outer.as_deref());
-            all.find(|it| it.scope == scope).map(|it| it.child)
+            let own = ambient.ancestry.as_ref()?;
+            if own.scope == scope {
+                return Some(own.child);
+            }
+            let mut outer = std::iter::successors(own.outer.upgrade(), |it| it.outer.upgrade());
+            outer.find(|it| it.scope == scope).map(|it| it.child)
         })
     }
 

@@ -1,8 +1,11 @@
 //! Deadlines. Only the owner of one acts on it: all else may read it, and keeps no copy.
 
+use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::runtime::Handle;
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::cancellation::{Cancellation, Listener};
 use super::current::with;
@@ -25,22 +28,46 @@ pub fn deadline() -> Option<Instant> {
     })
 }
 
-/// Pending while the deadline has passed. Its owner is about to drop the caller, or else to end.
-#[inline(always)]
-pub(crate) fn poll_in_time(listener: &mut Listener, cx: &mut Context<'_>) -> Poll<()> {
+/// An owner that has not acted this long after its deadline is not being polled.
+const OWNER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Holds work back while its deadline has passed: the owner is about to drop it, or else to end.
+#[derive(Default)]
+pub(crate) struct HoldIfLate(Option<Box<Hold>>);
+
+struct Hold {
+    deadline: Option<Instant>,
+    listener: Listener,
+    patience: Pin<Box<Sleep>>,
+}
+
+impl HoldIfLate {
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let may_have_one = with(|it| it.unshared_deadline.is_some() || it.cancellation.is_some());
+        match may_have_one && self.is_held(cx) {
+            true => Poll::Pending,
+            false => Poll::Ready(()),
+        }
+    }
+
     #[inline(never)]
-    fn is_late(listener: &mut Listener, cx: &mut Context<'_>) -> bool {
-        if !has_passed(deadline()) {
+    fn is_held(&mut self, cx: &mut Context<'_>) -> bool {
+        let passed = deadline();
+        if !has_passed(passed) || Handle::try_current().is_err() {
             return false;
         }
+        self.0.take_if(|hold| hold.deadline != passed);
+        let hold = self.0.get_or_insert_with(|| {
+            Box::new(Hold {
+                deadline: passed,
+                listener: Listener::default(),
+                patience: Box::pin(sleep(OWNER_PATIENCE)),
+            })
+        });
         let cancellation = Cancellation::current().expect("there is a deadline");
-        listener.listen(cancellation, cx.waker());
-        has_passed(deadline())
-    }
-    let may_have_one = with(|it| it.unshared_deadline.is_some() || it.cancellation.is_some());
-    match may_have_one && is_late(listener, cx) {
-        true => Poll::Pending,
-        false => Poll::Ready(()),
+        hold.listener.listen(cancellation, cx.waker());
+        has_passed(deadline()) && hold.patience.as_mut().poll(cx).is_pending()
     }
 }
 

@@ -14,10 +14,10 @@ mod signal;
 mod value_set;
 mod values;
 
-pub(crate) use cancellation::{Cancellation, Listener};
+pub(crate) use cancellation::Cancellation;
 pub(crate) use captured::Context;
 pub(crate) use current::Ancestry;
 pub use deadline::deadline;
-pub(crate) use deadline::{OwnDeadline, poll_in_time};
+pub(crate) use deadline::{HoldIfLate, OwnDeadline};
 pub use signal::{cancelled, is_cancelled};
 pub use values::{WithValue, get, with_value};

@@ -11,7 +11,7 @@ use super::claim::{Claim, Stage};
 use super::shared::Shared;
 use crate::budget::{STEPS_PER_UNIT, poll_step};
 use crate::clock::{Timer, earliest, has_passed};
-use crate::context::{self, Listener, poll_in_time};
+use crate::context::{self, HoldIfLate};
 use crate::error::Rejected;
 use crate::task::Parker;
 
@@ -24,7 +24,7 @@ pin_project! {
         due: Option<Instant>,
         #[pin]
         timer: Timer,
-        deadline: Listener,
+        late: HoldIfLate,
     }
 }
 
@@ -36,7 +36,7 @@ impl Wait {
         claim: &mut Claim<impl Deref<Target = Shared>>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
-        ready!(poll_in_time(self.as_mut().project().deadline, cx));
+        ready!(self.as_mut().project().late.poll(cx));
         let is_new = matches!(claim.stage, Stage::New(_));
         let spends_budget = match is_new.then(|| claim.take_fast()).flatten() {
             Some(ended) => ended.is_multiple_of(STEPS_PER_UNIT.into()),

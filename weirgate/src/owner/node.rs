@@ -160,7 +160,8 @@ impl<D: ?Sized> Node<D> {
             return;
         };
         let child = relatives.children.remove(ticket);
-        if let (Some(_), Some(ending)) = (&child, ending) {
+        if let (Some(child), Some(ending)) = (&child, ending) {
+            child.has_left.store(true, Ordering::Release);
             relatives.endings.add(ending, 1);
         }
         if relatives.children.is_empty()

@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::context::{Listener, poll_in_time};
+use crate::context::HoldIfLate;
 use crate::error::{TaskError, nonzero};
 use crate::limit::{Limiter, Patience, Stats};
 use crate::task::{Drained, Executor, Setup, Task, boxed_if_large};
@@ -104,8 +104,8 @@ impl Pool {
         // Boxed here, or a large closure would make the future as large.
         let job: Box<dyn FnOnce() -> T + Send> = Box::new(job);
         async move {
-            let mut deadline = Listener::default();
-            poll_fn(|cx| poll_in_time(&mut deadline, cx)).await;
+            let mut late = HoldIfLate::default();
+            poll_fn(|cx| late.poll(cx)).await;
             let mut setup = Setup::blocking(true);
             setup.site = site;
             self.start(job, setup, Patience::Slot).await

@@ -283,6 +283,9 @@ impl<E, P> Engine<'_, E, P> {
             node,
         } = &*self.scope.0;
         node.stop_children();
+        if let Some(limit) = &collector.status().limit {
+            limit.close();
+        }
         let unpolled = mem::take(&mut *inbox.lock());
         let polled = self.slots.entries().iter_mut().filter_map(Option::take);
         for fork in polled.chain(self.arrivals.drain(..)).chain(unpolled) {

@@ -122,7 +122,7 @@ impl<'env, E, P> Scope<'env, E, P> {
     /// [`limit`](crate::Scoped::limit), and there is room for one more.
     ///
     /// Await it before each child where there may be any number of them, so that unstarted children
-    /// do not pile up. In a child, the unstarted ones run in its slot meanwhile, one at a time.
+    /// do not pile up. In a child, those that it has queued run in its slot meanwhile, one at a time.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() {

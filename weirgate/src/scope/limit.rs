@@ -2,11 +2,12 @@
 //!
 //! 1. A slot holds a stack of children. Each is always polled, and the slot is free once all of
 //!    them have ended.
-//! 2. While the child on top awaits a sibling that has not started, or `ready`, it lends the slot:
-//!    that sibling starts on top of it. One that is not on top lends when it is again.
+//! 2. While the child on top awaits a sibling that has not started, it lends the slot: that sibling
+//!    starts on top of it. One that is not on top lends when it is again. In `ready`, a child
+//!    awaits those that it has queued itself.
 //! 3. While a slot is free, nobody is queued.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Poll, Waker};
@@ -33,6 +34,7 @@ pub(super) struct Limit {
 
 struct State {
     free: usize,
+    is_closed: bool,
     queue: Queue<Waiter>,
     running: HashMap<ChildId, Running>,
 }
@@ -50,6 +52,8 @@ struct Running {
     above: Option<ChildId>,
     /// The waiters that it awaits. Some may have left the queue.
     awaited: BTreeSet<Ticket>,
+    /// What it, and those it lent to, have queued. Some may have left the queue.
+    forked: VecDeque<Ticket>,
 }
 
 /// Who is to go on once the lock is released. A change starts at most one child.
@@ -117,8 +121,10 @@ impl State {
             && let Some(&ticket) = running.awaited.first()
         {
             let next = match self.queue.get_mut(ticket) {
-                // `ready` awaits all who are ahead of it.
-                Some(Waiter::Ready(_)) => self.queue.pop().map(|(_, waiter)| waiter),
+                // `ready` awaits what its own child has queued.
+                Some(Waiter::Ready(_)) => self
+                    .queue
+                    .remove(running.forked.pop_front().unwrap_or(ticket)),
                 _ => running
                     .awaited
                     .take(&ticket)
@@ -133,12 +139,20 @@ impl State {
 
     #[inline]
     fn end(&mut self, child: ChildId) -> Started {
-        let Running { below, above, .. } = self.running.remove(&child).expect("a child ends once");
+        let Running {
+            below,
+            above,
+            mut forked,
+            ..
+        } = self.running.remove(&child).expect("a child ends once");
         if let Some(upper) = above.and_then(|above| self.running.get_mut(&above)) {
             upper.below = below;
         }
         if let Some(lender) = below {
-            self.running.entry(lender).and_modify(|it| it.above = above);
+            self.running.entry(lender).and_modify(|it| {
+                it.above = above;
+                it.forked.append(&mut forked);
+            });
             return self.lend(lender);
         }
         let mut started = Started::default();
@@ -160,6 +174,7 @@ impl Limit {
             next_child: AtomicU64::new(0),
             state: Mutex::new(State {
                 free: limit,
+                is_closed: false,
                 queue: Queue::default(),
                 running: HashMap::default(),
             }),
@@ -174,7 +189,8 @@ impl Limit {
     /// Polls `child` so that the work beneath it can find its slot.
     #[inline]
     pub(super) fn enter<R>(&self, child: ChildId, poll: impl FnOnce() -> R) -> R {
-        let (scope, outer) = (self.id, self.outer.clone());
+        let scope = self.id;
+        let outer = self.outer.as_ref().map(Arc::downgrade).unwrap_or_default();
         Ancestry {
             scope,
             child,
@@ -193,9 +209,25 @@ impl Limit {
     #[inline]
     pub(super) fn admit(&self, child: ChildId, job: Option<QueuedJob>) -> Option<Ticket> {
         let mut state = self.state.lock();
+        if state.is_closed && job.is_some() {
+            drop(state);
+            return None;
+        }
         if state.free == 0 {
             let waiter = job.map_or(Waiter::Fork(child, None), |job| Waiter::Job(child, job));
-            return Some(state.queue.push(waiter));
+            let State { queue, running, .. } = &mut *state;
+            let ticket = queue.push(waiter);
+            if let Some(parent) = self.current_child().and_then(|it| running.get_mut(&it)) {
+                parent.forked.push_back(ticket);
+                while parent
+                    .forked
+                    .front()
+                    .is_some_and(|&it| queue.get_mut(it).is_none())
+                {
+                    parent.forked.pop_front();
+                }
+            }
+            return Some(ticket);
         }
         state.free -= 1;
         state.run(child, None);
@@ -204,6 +236,19 @@ impl Limit {
             job.spawn();
         }
         None
+    }
+
+    /// Drops the spawned children that are queued, now or later. Their slots may never come free.
+    pub(super) fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        let jobs = state
+            .queue
+            .iter()
+            .filter(|it| matches!(it.1, Waiter::Job(..)));
+        let tickets = Vec::from_iter(jobs.map(|it| it.0));
+        let _jobs = Vec::from_iter(tickets.into_iter().map(|it| state.queue.remove(it)));
+        drop(state);
     }
 
     /// Queues a call of `ready`, unless there is room.

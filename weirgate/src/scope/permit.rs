@@ -49,9 +49,10 @@ impl Awaiting {
     }
 
     /// Call from each poll that has to wait, as a future may move from one child to another.
+    /// A poll from outside the children, as of a shared handle, leaves the loan as it is.
     #[inline]
     pub(super) fn borrow_slot(&mut self) {
-        self.set_lender(self.limit.current_child());
+        self.set_lender(self.limit.current_child().or(self.lender));
     }
 
     #[inline]

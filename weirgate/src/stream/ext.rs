@@ -189,7 +189,7 @@ pub trait FlowExt: Stream + Sized {
         Self::Item: Send,
         E: Send + 'static,
     {
-        spawn(share(self, subject, Ok), Context::background())
+        spawn(share(Box::pin(self), subject, Ok), Context::background())
     }
 
     /// As [`share`](Self::share) for a stream of `Result`s, whose first error fails the subject.
@@ -216,7 +216,10 @@ pub trait FlowExt: Stream + Sized {
         T: Send + 'static,
         E: Send + 'static,
     {
-        spawn(share(self, subject, identity), Context::background())
+        spawn(
+            share(Box::pin(self), subject, identity),
+            Context::background(),
+        )
     }
 
     /// Windows of `size` items, each starting `step` items after the one before.

@@ -267,7 +267,10 @@ impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
                 ending = Ending::FailedUnread;
             }
         }
-        *self.context = Context::NONE;
+        // Its values are the user's.
+        if let Err(panic) = Panic::catch(|| self.owner.enter(|| *self.context = Context::NONE)) {
+            panic.log_at(self.node.site);
+        }
 
         let has_slot = *self.has_slot;
         if self.node.is_empty() {

@@ -16,7 +16,7 @@ use weirgate::{
 };
 
 use crate::support::*;
-use crate::ways::{CALLS, Done, WAYS};
+use crate::ways::{CALLS, Done, WAYS, ends};
 
 /// Fails once, and is tried again after 100 ms.
 async fn retried_once() -> Result<u32, u32> {
@@ -274,5 +274,44 @@ fn a_call_that_was_late_goes_on_in_another_runtime() {
             assert_eq!(late, Err(DeadlineExceeded));
             assert_eq!(multi_thread().block_on(calls.next()), Some(Ok(())));
         }
+    });
+}
+
+#[test]
+fn a_busy_consumer_does_not_freeze_a_submitted_job_behind_its_deadline() {
+    on_paused_clock(async {
+        let (jobs, db) = (Limiter::new(1, 8), Limiter::new(8, 8));
+        let item = |work| {
+            let (jobs, db) = (jobs.clone(), db.clone());
+            timeout(ms(100), async move {
+                jobs.submit(async move {
+                    sleep(ms(work)).await;
+                    db.run(async {}).await
+                })
+                .await
+            })
+        };
+        let mut results = stream::iter([10, 150]).map(item).buffered(2);
+        while results.next().await.is_some() {
+            assert_eq!(ends(jobs.run(async {})).await, Ok(()));
+        }
+    });
+}
+
+#[test]
+fn a_blocking_bridge_past_the_deadline_ends() {
+    run_guarded("multi", multi_thread, async {
+        let (limiter, (done, ended)) = (Limiter::new(1, 0), std::sync::mpsc::channel());
+        let handle = tokio::runtime::Handle::current();
+        _ = timeout(ms(5), async {
+            tokio::task::block_in_place(|| {
+                std::thread::sleep(ms(20));
+                // Tokio's timeout is only here to report the hang.
+                let run = async { tokio::time::timeout(ms(30_000), limiter.run(async {})).await };
+                done.send(handle.block_on(run).is_ok()).unwrap();
+            })
+        })
+        .await;
+        assert!(ended.recv().unwrap(), "hung");
     });
 }

@@ -10,7 +10,7 @@ use std::thread;
 
 use futures::{Stream, StreamExt, stream};
 use tokio::runtime::Builder;
-use weirgate::{Child, Deferred, FlowExt, Limiter, Pool, TaskGroup, scope};
+use weirgate::{Child, Deferred, FlowExt, Limiter, Overflow, Pool, Subject, TaskGroup, scope};
 
 use crate::ways::Handle;
 
@@ -37,6 +37,14 @@ impl Future for Large {
 
     fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Length> {
         Poll::Ready(self.length())
+    }
+}
+
+impl Stream for Large {
+    type Item = Length;
+
+    fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<Length>> {
+        Poll::Ready(Some(self.length()))
     }
 }
 
@@ -184,6 +192,29 @@ fn pool_run_takes_it() {
         let run = pool.run(large_closure());
         run.await.unwrap()
     });
+}
+
+#[test]
+fn share_takes_it() {
+    assert_fits(|| async {
+        let subject = Subject::<Length>::builder(1).build();
+        let mut reader = subject.subscribe();
+        let _task = large().share(subject);
+        reader.next().await.unwrap().unwrap()
+    });
+}
+
+#[test]
+fn prefetch_takes_it() {
+    assert_fits(|| async {
+        let items = Box::pin(large().prefetch(1, Overflow::Wait));
+        first(items).await
+    });
+}
+
+#[test]
+fn concat_map_eager_takes_it() {
+    assert_fits(|| async { first(Box::pin(one().concat_map_eager(1, 1, |()| large()))).await });
 }
 
 #[test]

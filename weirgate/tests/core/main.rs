@@ -3,6 +3,7 @@
 
 mod deadlines;
 mod deferred;
+mod endings;
 mod failures;
 mod large_futures;
 mod scheduling;

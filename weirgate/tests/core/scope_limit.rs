@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use weirgate::{DeadlineExceeded, Limiter, scope, timeout};
 
 use crate::support::*;
-use crate::ways::{Done, Handle, WAYS, Way};
+use crate::ways::{Done, Handle, WAYS, Way, ends};
 
 async fn call(calls: Gauge) -> Done {
     let _call = calls.enter();
@@ -125,5 +125,90 @@ fn a_slot_is_lent_through_nested_scopes_and_submitted_jobs() {
             });
             assert_eq!((work.limit(1).await, calls.peak()), (Ok(()), 1));
         }
+    });
+}
+
+#[test]
+fn a_child_in_ready_does_not_deadlock_with_a_sibling_that_awaits_it() {
+    on_paused_clock(async {
+        for way in WAYS {
+            let work = scope(async |s| {
+                let inner = s.clone();
+                let producer = way.start(&s, async move {
+                    inner.ready().await;
+                    Ok(())
+                });
+                way.start(&s, producer.map(Ok));
+                Ok(())
+            });
+            assert_eq!(ends(work.limit(1)).await, Ok(()));
+        }
+    });
+}
+
+#[test]
+fn children_that_await_ready_do_not_pass_the_limit() {
+    on_paused_clock(async {
+        for way in WAYS {
+            let calls = Gauge::default();
+            let work = scope(async |s| {
+                for _ in 0..1_000 {
+                    let (inner, calls) = (s.clone(), calls.clone());
+                    way.start(&s, async move {
+                        inner.ready().await;
+                        let _call = calls.enter();
+                        sleep(ms(10)).await;
+                        Ok(())
+                    });
+                }
+                Ok(())
+            });
+            assert_eq!((ends(work.limit(4)).await, calls.peak()), (Ok(()), 4));
+        }
+    });
+}
+
+#[test]
+fn recursion_through_ready_keeps_few_children_alive() {
+    fn crawl(way: Way, s: Handle, depth: u32, live: Gauge) -> BoxFuture<'static, Done> {
+        let guard = live.enter();
+        Box::pin(async move {
+            let _guard = guard;
+            sleep(ms(1)).await;
+            for _ in 0..depth.min(1) * 4 {
+                s.ready().await;
+                way.start(&s, crawl(way, s.clone(), depth - 1, live.clone()));
+            }
+            Ok(())
+        })
+    }
+    on_paused_clock(async {
+        for way in WAYS {
+            let live = Gauge::default();
+            assert_eq!(
+                ends(scope(|s| crawl(way, s, 7, live.clone())).limit(4)).await,
+                Ok(())
+            );
+            assert!(live.peak() < 200, "{way:?}: {} of 21,845", live.peak());
+        }
+    });
+}
+
+#[test]
+fn a_shared_handle_that_the_body_also_awaits_is_still_lent_a_slot() {
+    on_paused_clock(async {
+        let work = scope(async |s: Handle| {
+            let (inner, (send, shared)) = (s.clone(), tokio::sync::oneshot::channel());
+            s.fork(async move {
+                let a = inner.fork(sleep(ms(10)).map(Ok)).shared();
+                let b = inner.fork(async { Ok(()) }).shared();
+                _ = send.send(b.clone());
+                FuturesUnordered::from_iter([a, b]).count().await;
+                Ok(())
+            });
+            shared.await.unwrap().await;
+            Ok(())
+        });
+        assert_eq!(ends(work.limit(1)).await, Ok(()));
     });
 }

@@ -66,3 +66,9 @@ impl Call {
         }
     }
 }
+
+/// Fails a hang at once on the paused clock.
+pub async fn ends<T>(work: impl Future<Output = T>) -> T {
+    let hour = std::time::Duration::from_secs(3_600);
+    tokio::time::timeout(hour, work).await.expect("hung")
+}

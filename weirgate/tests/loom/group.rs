@@ -48,3 +48,13 @@ fn a_task_spawned_as_its_group_closes_is_waited_for_or_refused() {
         assert_eq!(block_on(spawner.join().unwrap()), expected);
     });
 }
+
+#[test]
+fn a_task_is_finished_once_its_group_is_idle() {
+    model(|| {
+        let group = TaskGroup::new();
+        let task = group.spawn(async {});
+        block_on(group.idle());
+        assert!(task.is_finished());
+    });
+}

@@ -134,6 +134,10 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
     pub(super) fn poll_gone(&self, waker: &Waker) -> Poll<()> {
         self.owner.poll_empty(waker)
     }
+
+    pub(super) fn are_gone(&self) -> bool {
+        self.owner.node().is_empty()
+    }
 }
 
 impl<Tag, T, R> Drop for Lanes<Tag, T, R> {

@@ -211,7 +211,7 @@ where
 
 impl<S, F, T, R, O, Tag> FusedStream for MapConcurrent<S, F, T, R, O, Tag> {
     fn is_terminated(&self) -> bool {
-        self.input.is_none() && self.window.len() == 0
+        self.input.is_none() && self.window.len() == 0 && self.lanes.are_gone()
     }
 }
 

@@ -60,7 +60,8 @@ where
                 if this.inners.len() < *this.limit
                     && let Some(item) = ready!(this.input.as_mut().poll_next(cx))
                 {
-                    let inner = ReadAhead::start((this.f)(item), *this.buffer, Overflow::Wait);
+                    let inner =
+                        ReadAhead::start(Box::pin((this.f)(item)), *this.buffer, Overflow::Wait);
                     this.inners.push_back(inner);
                     return Poll::Ready(true);
                 }

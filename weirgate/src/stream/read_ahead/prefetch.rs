@@ -15,7 +15,7 @@ use crate::stream::hint::hint_plus;
 #[must_use = "streams do nothing unless polled, and dropping this one cancels its task"]
 pub struct Prefetch<S, T> {
     /// Moves to the reader at the first poll.
-    input: Option<S>,
+    input: Option<Pin<Box<S>>>,
     reader: Option<ReadAhead<T>>,
     capacity: usize,
     overflow: Overflow,
@@ -28,7 +28,7 @@ impl<S, T> Prefetch<S, T> {
     #[track_caller]
     pub(crate) fn new(input: S, capacity: usize, overflow: Overflow) -> Self {
         Self {
-            input: Some(input),
+            input: Some(Box::pin(input)),
             reader: None,
             capacity: nonzero("capacity", capacity),
             overflow,
