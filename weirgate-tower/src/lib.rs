@@ -16,9 +16,13 @@
 //! ```
 
 mod call;
+#[cfg(feature = "axum")]
+mod connections;
 mod held;
 mod limit;
 mod overload;
 
+#[cfg(feature = "axum")]
+pub use connections::{Connection, Connections};
 pub use limit::{Limit, LimitError, LimitFuture, LimitLayer};
 pub use overload::{Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked};
