@@ -28,6 +28,7 @@ mod request;
 mod retry;
 mod run;
 mod scope;
+mod service;
 mod streams;
 mod subject;
 mod submit;
@@ -62,6 +63,7 @@ fn main() -> ExitCode {
         bursts::rows(),
         overload::rows(),
         http::rows(),
+        service::rows(),
     ]
     .into_iter()
     .flatten()

@@ -34,7 +34,7 @@ pub fn rows() -> Vec<Row> {
                 over_http(n, callers, || overload().layer(service_fn(echo)))
             })
             .peer(TOWER, move |n| {
-                over_http(n, callers, || tower_stack().service_fn(echo))
+                over_http(n, callers, || tower_stack(LIMIT).service_fn(echo))
             })
             .reference("no layer", move |n| {
                 over_http(n, callers, || service_fn(echo))
@@ -45,7 +45,7 @@ pub fn rows() -> Vec<Row> {
                 http_in_process(n, callers, || overload().layer(service_fn(echo)))
             })
             .peer(TOWER, move |n| {
-                http_in_process(n, callers, || tower_stack().service_fn(echo))
+                http_in_process(n, callers, || tower_stack(LIMIT).service_fn(echo))
             })
             .reference("no layer", move |n| {
                 http_in_process(n, callers, || service_fn(echo))
@@ -57,7 +57,9 @@ pub fn rows() -> Vec<Row> {
                 })
             })
             .peer(TOWER, move |n| {
-                in_process(n, callers, || tower_stack().service_fn(ok::<YieldsOnce>))
+                in_process(n, callers, || {
+                    tower_stack(LIMIT).service_fn(ok::<YieldsOnce>)
+                })
             })
             .reference("no layer", move |n| {
                 in_process(n, callers, || service_fn(ok::<YieldsOnce>))
@@ -67,13 +69,13 @@ pub fn rows() -> Vec<Row> {
     rows
 }
 
-type TowerStack<R> =
+pub type TowerStack<R> =
     Stack<ConcurrencyLimitLayer, Stack<BufferLayer<R>, Stack<LoadShedLayer, Identity>>>;
 
 /// Built once around the whole service, which is the way that keeps it to one limit.
-fn tower_stack<R>() -> ServiceBuilder<TowerStack<R>> {
+pub fn tower_stack<R>(limit: usize) -> ServiceBuilder<TowerStack<R>> {
     let shed = ServiceBuilder::new().load_shed();
-    shed.buffer(QUEUE).concurrency_limit(LIMIT)
+    shed.buffer(QUEUE).concurrency_limit(limit)
 }
 
 fn overload() -> OverloadLayer {
@@ -81,7 +83,7 @@ fn overload() -> OverloadLayer {
 }
 
 /// Answers `/n` with `n`.
-async fn echo<B>(request: Request<B>) -> Result<Response<String>, Infallible> {
+pub async fn echo<B>(request: Request<B>) -> Result<Response<String>, Infallible> {
     let n = ok::<YieldsOnce>(request.uri().path()[1..].parse().unwrap()).await?;
     Ok(Response::new(n.to_string()))
 }
@@ -96,7 +98,7 @@ async fn number(response: Response<impl Body<Error: Debug>>) -> u64 {
 }
 
 /// Each caller has one HTTP/1.1 connection, which it keeps.
-async fn over_http<S, B>(count: u64, callers: u64, service: impl FnOnce() -> S) -> u64
+pub async fn over_http<S, B>(count: u64, callers: u64, service: impl FnOnce() -> S) -> u64
 where
     S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
     S: Clone + Send + 'static,

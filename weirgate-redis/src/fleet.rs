@@ -208,6 +208,10 @@ impl Admit for FleetLimiter {
         permit.abort();
     }
 
+    fn withdraw(permit: FleetPermit) {
+        weirgate::Limiter::withdraw(permit.local);
+    }
+
     fn max_wait(&self) -> Option<Duration> {
         self.0.shared.local.max_wait()
     }

@@ -94,7 +94,7 @@ impl fmt::Debug for Acquire {
 /// [`revoked`](Self::revoked), or use [`FleetLimiter::run`](crate::FleetLimiter::run).
 #[must_use = "the slot is given back as soon as the permit is dropped"]
 pub struct FleetPermit {
-    local: Permit,
+    pub(crate) local: Permit,
     pub(crate) lease: Arc<Lease>,
     /// Declared last, so that the member is told after the slot is free.
     _wake_on_drop: WakeOnDrop,

@@ -16,7 +16,7 @@ use crate::held::Held;
 type Error<A, S, R> = LimitError<<S as Service<R>>::Error, <A as Admit>::Error>;
 
 /// A response comes with its permit, since its work may not be over.
-pub(crate) type Outcome<A, S, R> = Result<(<S as Service<R>>::Response, Held<A>), Error<A, S, R>>;
+type Outcome<A, S, R> = Result<(<S as Service<R>>::Response, Held<A>), Error<A, S, R>>;
 
 pin_project! {
     #[project = StageProjection]
@@ -51,35 +51,13 @@ impl<A: Admit, S: Service<R>, R> Call<A, S, R> {
         }
     }
 
-    pub(crate) fn poll_admitted(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<(), A::Error>> {
-        let mut this = self.project();
-        if let Some(acquire) = this.acquire.as_mut().as_pin_mut() {
-            let permit = ready!(acquire.poll(cx));
-            this.acquire.set(None);
-            *this.held = Some(Held::new(permit?));
-        }
-        Poll::Ready(Ok(()))
-    }
-
-    /// Moves an admitted call that has not started out of its pin.
-    pub(crate) fn take_admitted(self: Pin<&mut Self>) -> Self
-    where
-        S: Clone,
-    {
-        let mut this = self.project();
-        let StageProjection::Unsent { service, request } = this.stage.as_mut().project() else {
-            unreachable!("the call has started");
-        };
-        let (service, request) = (service.clone(), request.take());
-        this.stage.set(Stage::Over);
+    pub(crate) fn admitted(held: Held<A>, service: S, request: R) -> Self {
+        let request = Some(request);
         Self {
             stage: Stage::Unsent { service, request },
             acquire: None,
             revoked: None,
-            held: this.held.take(),
+            held: Some(held),
         }
     }
 }
@@ -130,9 +108,13 @@ impl<A: Admit, S: Service<R>, R> CallProjection<'_, A, S, R> {
 impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
     type Output = Outcome<A, S, R>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(self.as_mut().poll_admitted(cx)).map_err(LimitError::Rejected)?;
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
+        if let Some(acquire) = this.acquire.as_mut().as_pin_mut() {
+            let permit = ready!(acquire.poll(cx));
+            this.acquire.set(None);
+            *this.held = Some(Held::new(permit.map_err(LimitError::Rejected)?));
+        }
         // Held here, the permit goes back during an unwind, and so counts as panicked.
         let mut held = this.held.take().expect("a call was polled after it ended");
         let Poll::Ready(result) = this.poll_unless_revoked(&held, cx) else {

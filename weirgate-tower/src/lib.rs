@@ -25,4 +25,10 @@ mod overload;
 #[cfg(feature = "axum")]
 pub use connections::{Connection, Connections};
 pub use limit::{Limit, LimitError, LimitFuture, LimitLayer};
-pub use overload::{Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked};
+pub use overload::{
+    ClientStalled, Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked,
+    RequestBody,
+};
+
+/// The same type as tower's `BoxError`.
+type BoxError = Box<dyn std::error::Error + Send + Sync>;

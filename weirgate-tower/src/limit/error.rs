@@ -5,8 +5,7 @@ use std::fmt;
 
 use weirgate::Rejected;
 
-/// The same type as tower's `BoxError`.
-pub(crate) type BoxError = Box<dyn Error + Send + Sync>;
+use crate::BoxError;
 
 /// The error of a [`Limit`](crate::Limit): `E` is the inner service's and `R` the limiter's.
 ///

@@ -9,7 +9,7 @@ use tower_service::Service;
 use weirgate::Admit;
 
 use super::LimitError;
-use super::error::BoxError;
+use crate::BoxError;
 use crate::call::Call;
 
 pin_project! {

@@ -11,8 +11,9 @@ use super::Limit;
 /// for its permit in its own future, and only then readies a clone of the inner service. An inner
 /// `Err` counts as a failure, and a dropped call as aborted.
 ///
-/// The permit goes back with the response. An HTTP server wants
-/// [`OverloadLayer`](crate::OverloadLayer), which holds it to the end of the body.
+/// The permit goes back with the response. Put an HTTP or gRPC server behind
+/// [`OverloadLayer`](crate::OverloadLayer) instead. This layer cannot see bodies, so stalled clients
+/// would keep their slots, and over HTTP/2 queued uploads would starve the admitted ones.
 ///
 /// ```
 /// use tower::{ServiceBuilder, ServiceExt};

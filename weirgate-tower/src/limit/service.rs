@@ -5,8 +5,8 @@ use std::task::{Context, Poll};
 use tower_service::Service;
 use weirgate::{Admit, Limiter, Terms};
 
-use super::error::BoxError;
 use super::{LimitError, LimitFuture};
+use crate::BoxError;
 use crate::call::Call;
 
 /// A service behind a [`LimitLayer`](crate::LimitLayer).

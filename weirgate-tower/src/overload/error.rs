@@ -16,3 +16,17 @@ impl fmt::Display for PermitRevoked {
 }
 
 impl Error for PermitRevoked {}
+
+/// The error of a body whose client stopped sending or reading while others waited. See
+/// [`client_timeout`](crate::OverloadLayer::client_timeout).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClientStalled;
+
+impl fmt::Display for ClientStalled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("stopped: the client stalled while others waited")
+    }
+}
+
+impl Error for ClientStalled {}

@@ -1,33 +1,96 @@
 //! gRPC answers 200 to everything, and puts its status in a header or a trailer.
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 
 const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
-const RESOURCE_EXHAUSTED: HeaderValue = HeaderValue::from_static("8");
-const UNAVAILABLE: HeaderValue = HeaderValue::from_static("14");
+const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
 
-/// The content type of a gRPC or gRPC-Web request.
-pub(super) fn content_type(headers: &HeaderMap) -> Option<&HeaderValue> {
-    let value = headers.get(CONTENT_TYPE)?;
-    let (prefix, _) = value.as_bytes().split_first_chunk::<16>()?;
-    prefix
-        .eq_ignore_ascii_case(b"application/grpc")
-        .then_some(value)
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Flavor {
+    Native,
+    Web,
+    WebText,
+}
+
+/// What the content type says, if it is one of gRPC's.
+pub(super) fn flavor(headers: &HeaderMap) -> Option<Flavor> {
+    let content_type = headers.get(CONTENT_TYPE)?.as_bytes();
+    let flavors = [
+        ("application/grpc-web-text", Flavor::WebText),
+        ("application/grpc-web", Flavor::Web),
+        ("application/grpc", Flavor::Native),
+    ];
+    flavors.into_iter().find_map(|(name, flavor)| {
+        let start = content_type.get(..name.len())?;
+        start
+            .eq_ignore_ascii_case(name.as_bytes())
+            .then_some(flavor)
+    })
+}
+
+pub(super) fn is_health_check(request: &Parts) -> bool {
+    let method = request.uri.path().strip_prefix("/grpc.health.v1.Health/");
+    matches!(method, Some("Check" | "List" | "Watch")) && flavor(&request.headers).is_some()
+}
+
+/// The caller's `grpc-timeout`, if it is well formed: up to eight digits, and a unit.
+pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
+    let (unit, digits) = headers.get(TIMEOUT)?.as_bytes().split_last()?;
+    let unit = match unit {
+        b'H' => Duration::from_secs(3600),
+        b'M' => Duration::from_secs(60),
+        b'S' => Duration::from_secs(1),
+        b'm' => Duration::from_millis(1),
+        b'u' => Duration::from_micros(1),
+        b'n' => Duration::from_nanos(1),
+        _ => return None,
+    };
+    let count = str::from_utf8(digits).ok()?.parse().ok()?;
+    (digits.len() <= 8 && digits[0] != b'+').then(|| unit.saturating_mul(count))
 }
 
 /// The fields that say `status` to a gRPC caller.
 pub(super) fn status_fields(status: StatusCode) -> HeaderMap {
     let (code, message) = match status {
-        StatusCode::TOO_MANY_REQUESTS => (RESOURCE_EXHAUSTED, "too many requests"),
-        _ => (UNAVAILABLE, "service unavailable"),
+        StatusCode::TOO_MANY_REQUESTS => ("8", "too many requests"),
+        StatusCode::GATEWAY_TIMEOUT => ("4", "deadline exceeded"),
+        StatusCode::REQUEST_TIMEOUT => ("4", "the client stalled"),
+        _ => ("14", "service unavailable"),
     };
-    HeaderMap::from_iter([(STATUS, code), (MESSAGE, HeaderValue::from_static(message))])
+    let fields = [(STATUS, code), (MESSAGE, message)];
+    HeaderMap::from_iter(fields.map(|(name, value)| (name, HeaderValue::from_static(value))))
+}
+
+/// Turns one of the layer's own answers into a trailers-only response. Its headers stay.
+pub(super) fn translate(response: &mut Response<Bytes>, content_type: HeaderValue) {
+    let status = std::mem::take(response.status_mut());
+    *response.body_mut() = Bytes::new();
+    let headers = response.headers_mut();
+    headers.remove(CONTENT_LENGTH);
+    headers.insert(CONTENT_TYPE, content_type);
+    for (name, value) in &status_fields(status) {
+        headers.entry(name).or_insert_with(|| value.clone());
+    }
+    let seconds = |value: &HeaderValue| value.to_str().ok()?.parse::<u32>().ok();
+    if let Some(seconds) = headers.get(RETRY_AFTER).and_then(seconds) {
+        let millis = u64::from(seconds) * 1000;
+        headers.entry(PUSHBACK).or_insert(millis.into());
+    }
+}
+
+pub(super) fn is_server_error(fields: &HeaderMap) -> bool {
+    let code = fields.get(STATUS).map(HeaderValue::as_bytes);
+    code.is_some_and(is_server_error_code)
 }
 
 /// Whether the status is UNKNOWN, DEADLINE_EXCEEDED, INTERNAL, UNAVAILABLE or DATA_LOSS.
-pub(super) fn is_server_error(fields: &HeaderMap) -> bool {
-    let code = fields.get(STATUS).map(HeaderValue::as_bytes);
-    matches!(code, Some(b"2" | b"4" | b"13" | b"14" | b"15"))
+pub(super) fn is_server_error_code(code: &[u8]) -> bool {
+    matches!(code, b"2" | b"4" | b"13" | b"14" | b"15")
 }

@@ -4,17 +4,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
 use http::request::Parts;
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{Response, StatusCode};
 use weirgate::{Admit, Limiter, Terms};
 
+use super::budget::Budget;
 use super::grpc;
 use super::throughput::Throughput;
 
 /// A server cannot always tell that a queued client has left, so no wait is endless by default.
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(5);
+const DEFAULT_QUEUE_BYTES: usize = 64 * 1024 * 1024;
+const DEFAULT_CLIENT_TIMEOUT: Duration = Duration::from_secs(10);
 
+type Exemption = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
+type Shaper = Arc<dyn Fn(&mut Response<Bytes>) + Send + Sync>;
 type Rule = Arc<dyn Fn(&Parts, Terms) -> Terms + Send + Sync>;
 
 #[derive(Clone)]
@@ -25,6 +31,11 @@ pub(super) struct Policy<A> {
     /// Runs handlers apart from their connections, for `run_to_end`.
     pub(super) runner: Option<Limiter>,
     pub(super) rules: Vec<Rule>,
+    pub(super) exemptions: Vec<Exemption>,
+    pub(super) shapers: Vec<Shaper>,
+    pub(super) budget: Arc<Budget>,
+    pub(super) client_timeout: Duration,
+    pub(super) timeout: Option<Duration>,
     terms: Terms,
     throughput: Arc<Throughput>,
 }
@@ -40,56 +51,44 @@ impl<A: Admit> Policy<A> {
             status: StatusCode::SERVICE_UNAVAILABLE,
             runner: None,
             rules: Vec::new(),
+            exemptions: Vec::new(),
+            shapers: Vec::new(),
+            budget: Budget::new(DEFAULT_QUEUE_BYTES),
+            client_timeout: DEFAULT_CLIENT_TIMEOUT,
+            timeout: None,
             terms,
             throughput: Arc::default(),
         }
     }
 
-    pub(super) fn terms_for<B>(&self, request: Request<B>) -> (Terms, Request<B>) {
-        if self.rules.is_empty() {
-            return (self.terms, request);
-        }
-        let (parts, body) = request.into_parts();
-        let mut terms = self.terms;
-        for rule in &self.rules {
-            terms = rule(&parts, terms);
-        }
-        (terms, Request::from_parts(parts, body))
+    pub(super) fn is_exempt(&self, request: &Parts) -> bool {
+        grpc::is_health_check(request) || self.exemptions.iter().any(|skip| skip(request))
     }
 
-    pub(super) fn refusal<B: Default>(
-        &self,
-        error: &A::Error,
-        grpc_type: Option<&HeaderValue>,
-    ) -> Response<B> {
-        let stats = self.limiter.stats();
-        let status = if stats.closed || A::is_outage(error) {
+    pub(super) fn terms_for(&self, request: &Parts) -> Terms {
+        let rules = self.rules.iter();
+        rules.fold(self.terms, |terms, rule| rule(request, terms))
+    }
+
+    pub(super) fn refusal(&self, reason: A::Error) -> Response<Bytes>
+    where
+        A::Error: Clone,
+    {
+        let (stats, mut response) = (self.limiter.stats(), Response::default());
+        *response.status_mut() = if stats.closed || A::is_outage(&reason) {
             StatusCode::SERVICE_UNAVAILABLE
         } else {
             self.status
         };
-        let mut response = empty_response(status, grpc_type);
         let seconds = self.throughput.retry_after(&stats);
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
+        for shape in &self.shapers {
+            response.extensions_mut().insert(reason.clone());
+            shape(&mut response);
+        }
+        response.extensions_mut().insert(reason);
         response
     }
-}
-
-/// Says `status` in the caller's protocol. `grpc_type` is the content type of a gRPC request.
-pub(super) fn empty_response<B: Default>(
-    status: StatusCode,
-    grpc_type: Option<&HeaderValue>,
-) -> Response<B> {
-    let mut response = Response::default();
-    match grpc_type {
-        Some(content_type) => {
-            let headers = response.headers_mut();
-            *headers = grpc::status_fields(status);
-            headers.insert(CONTENT_TYPE, content_type.clone());
-        }
-        None => *response.status_mut() = status,
-    }
-    response
 }
 
 impl<A: fmt::Debug> fmt::Debug for Policy<A> {
@@ -98,6 +97,9 @@ impl<A: fmt::Debug> fmt::Debug for Policy<A> {
             .field("limiter", &self.limiter)
             .field("status", &self.status)
             .field("run_to_end", &self.runner.is_some())
+            .field("queue_bytes", &self.budget.limit)
+            .field("client_timeout", &self.client_timeout)
+            .field("timeout", &self.timeout)
             .finish_non_exhaustive()
     }
 }

@@ -6,10 +6,10 @@ use std::task::{Context, Poll};
 use http::{Request, Response};
 use http_body::Body;
 use tower_service::Service;
-use weirgate::{Admit, Limiter};
+use weirgate::{Admit, Limiter, Rejected};
 
 use super::policy::Policy;
-use super::{OverloadBody, OverloadFuture};
+use super::{BoxError, OverloadBody, OverloadFuture, RequestBody, exchange};
 
 /// A service behind an [`OverloadLayer`](crate::OverloadLayer).
 ///
@@ -22,21 +22,25 @@ pub struct Overload<S, A = Limiter> {
 
 impl<S, A, In, Out> Service<Request<In>> for Overload<S, A>
 where
-    S: Service<Request<In>, Response = Response<Out>, Error: Send, Future: Send>,
+    S: Service<Request<RequestBody<In>>, Response = Response<Out>, Error: Send, Future: Send>,
     S: Clone + Send + 'static,
-    A: Admit,
-    In: Send + 'static,
+    A: Admit<Error: Clone + From<Rejected>>,
+    In: Body<Error: Into<BoxError>> + Unpin + Send + 'static,
     Out: Body + Send + 'static,
 {
     type Response = Response<OverloadBody<Out, A>>;
     type Error = S::Error;
-    type Future = OverloadFuture<S, Request<In>, A>;
+    type Future = OverloadFuture<Result<Self::Response, S::Error>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        OverloadFuture::new(self.policy.clone(), self.inner.clone(), request)
+        let (inner, (head, body)) = (self.inner.clone(), request.into_parts());
+        OverloadFuture(match self.policy.is_exempt(&head) {
+            true => Box::pin(exchange::pass(inner, head, body)),
+            false => Box::pin(exchange::serve(self.policy.clone(), inner, head, body)),
+        })
     }
 }

@@ -1,10 +1,12 @@
 //! How long a refused caller should stay away. Only refusals take samples.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use tokio::time::Instant;
 use weirgate::Stats;
+
+use super::lock;
 
 /// Throughput is measured over the last one or two of these.
 const WINDOW: Duration = Duration::from_secs(5);
@@ -35,7 +37,7 @@ impl Throughput {
     }
 
     fn baseline(&self, now: Sample) -> Sample {
-        let mut samples = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut samples = lock(&self.0);
         let [older, newer] = match *samples {
             Some([older, newer]) if now.at - newer.at < WINDOW => [older, newer],
             Some([_, newer]) if now.at - newer.at < 2 * WINDOW => [newer, now],

@@ -1,16 +1,26 @@
 //! A value that is dropped on a signal, whether or not its owner is being polled.
 //!
 //! A server stops polling a body when its client stops reading, perhaps before the first frame, so
-//! the body itself could never notice that its permit was revoked. A task watches for it. Most bodies
+//! the body itself could never notice that it is to be cut. A task watches for it. Most bodies
 //! of a known length end in the poll that made them, so theirs is spawned only if they outlast it.
 
 use std::mem;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Wake, Waker};
 
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, yield_now};
+
+use super::cut::Cut;
+use super::lock;
+
+pub(super) trait Signal:
+    IntoFuture<Output = Cut, IntoFuture: Send> + Send + 'static
+{
+}
+
+impl<S: IntoFuture<Output = Cut, IntoFuture: Send> + Send + 'static> Signal for S {}
 
 pub(super) struct Watched<T, S>(Arc<Shared<T, S>>);
 
@@ -22,17 +32,17 @@ struct State<T, S> {
     /// Here until a watcher takes it.
     signal: Option<S>,
     watcher: Option<JoinHandle<()>>,
-    /// The signal has fired, or the owner has gone.
-    is_over: bool,
+    /// Set when the signal has fired, or the owner has gone.
+    cut: Option<Cut>,
 }
 
-impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
+impl<T: Send + 'static, S: Signal> Watched<T, S> {
     pub(super) fn new(value: T, signal: S, is_brief: bool) -> Self {
         let shared = Arc::new(Shared(Mutex::new(State {
             parked: Some((value, Waker::noop().clone())),
             signal: Some(signal),
             watcher: None,
-            is_over: false,
+            cut: None,
         })));
         if is_brief {
             // Tokio wakes whoever polls this once the thread has a pause in its other work.
@@ -45,16 +55,19 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
     }
 
     /// The value, unless the signal has taken it.
-    pub(super) fn take(&self) -> Option<T> {
-        let parked = self.0.lock().parked.take();
-        parked.map(|(value, _)| value)
+    pub(super) fn take(&self) -> Result<T, Cut> {
+        let mut state = self.0.lock();
+        let (parked, cut) = (state.parked.take(), state.cut);
+        drop(state);
+        // With neither, the owner has lost the value in a panic.
+        Ok(parked.ok_or(cut.unwrap_or(Cut::Revoked))?.0)
     }
 
     /// Leaves `value` where the signal can take it. `waker` is woken when it does.
     pub(super) fn park(&self, value: T, waker: &Waker) {
         let parked = (value, waker.clone());
         let mut state = self.0.lock();
-        if state.is_over {
+        if state.cut.is_some() {
             drop(state);
             waker.wake_by_ref();
         } else {
@@ -70,7 +83,7 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Watched<T, S> {
 
 impl<T, S> Drop for Watched<T, S> {
     fn drop(&mut self) {
-        if let Some(watcher) = self.0.clear().watcher {
+        if let Some(watcher) = self.0.clear(Cut::Revoked).watcher {
             watcher.abort();
         }
     }
@@ -78,28 +91,28 @@ impl<T, S> Drop for Watched<T, S> {
 
 impl<T, S> Shared<T, S> {
     fn lock(&self) -> MutexGuard<'_, State<T, S>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Takes everything, for the caller to drop outside the lock.
-    fn clear(&self) -> State<T, S> {
+    fn clear(&self, cut: Cut) -> State<T, S> {
         let nothing = State {
             parked: None,
             signal: None,
             watcher: None,
-            is_over: true,
+            cut: Some(cut),
         };
         mem::replace(&mut self.lock(), nothing)
     }
 }
 
-impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Wake for Shared<T, S> {
+impl<T: Send + 'static, S: Signal> Wake for Shared<T, S> {
     fn wake(self: Arc<Self>) {
         self.start_watcher();
     }
 }
 
-impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shared<T, S> {
+impl<T: Send + 'static, S: Signal> Shared<T, S> {
     /// Does nothing if there is one, or if the owner has gone.
     fn start_watcher(self: &Arc<Self>) {
         let Some(signal) = self.lock().signal.take() else {
@@ -110,13 +123,13 @@ impl<T: Send + 'static, S: Future<Output = ()> + Send + 'static> Shared<T, S> {
         };
         let shared = self.clone();
         let watcher = runtime.spawn(async move {
-            signal.await;
-            if let Some((_value, owner)) = shared.clear().parked {
+            let cut = signal.await;
+            if let Some((_value, owner)) = shared.clear(cut).parked {
                 owner.wake();
             }
         });
         let mut state = self.lock();
-        if state.is_over {
+        if state.cut.is_some() {
             drop(state);
             watcher.abort();
         } else {

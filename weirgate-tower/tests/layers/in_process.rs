@@ -77,7 +77,7 @@ async fn limit_stops_a_call_whose_permit_is_revoked() {
 
 async fn get(layer: &OverloadLayer, path: &str) -> Response<OverloadBody<String>> {
     let hello = service_fn(|_| async { Response::builder().body(String::from("hello")) });
-    let request = Request::get(path).body(()).unwrap();
+    let request = Request::get(path).body(String::new()).unwrap();
     layer.layer(hello).oneshot(request).await.unwrap()
 }
 
@@ -201,7 +201,7 @@ async fn a_stream_that_was_never_polled_is_dropped_at_a_revocation() {
         Ok::<_, Infallible>(Response::new(axum::body::Body::from_stream(stream())))
     };
     let service = OverloadLayer::new(limiter.clone()).layer(service_fn(handler));
-    let _unread = service.oneshot(Request::new(())).await.unwrap();
+    let _unread = service.oneshot(Request::new(String::new())).await.unwrap();
     limiter.shutdown(Duration::from_secs(1)).await;
     assert_eq!(limiter.stats().active, 0);
 }
@@ -212,7 +212,7 @@ async fn a_handler_that_was_cut_off_is_not_answered_with_retry_after() {
     let handler = service_fn(|_| pending::<Result<Response<String>, Infallible>>());
     let call = OverloadLayer::new(limiter.clone())
         .layer(handler)
-        .oneshot(Request::new(()));
+        .oneshot(Request::new(String::new()));
     let (response, _) = futures::join!(call, limiter.shutdown(Duration::from_secs(1)));
     let response = response.unwrap();
     assert_eq!(
@@ -226,7 +226,7 @@ async fn a_handler_that_was_cut_off_is_not_answered_with_retry_after() {
 
 #[tokio::test]
 async fn a_panic_under_run_to_end_is_counted_as_one() {
-    async fn handler(_: Request<()>) -> Result<Response<String>, Infallible> {
+    async fn handler<B>(_: Request<B>) -> Result<Response<String>, Infallible> {
         panic!("on purpose")
     }
     let limiter = Limiter::new(1, 0);
@@ -234,7 +234,7 @@ async fn a_panic_under_run_to_end_is_counted_as_one() {
         .run_to_end()
         .layer(service_fn(handler));
     assert!(
-        tokio::spawn(service.oneshot(Request::new(())))
+        tokio::spawn(service.oneshot(Request::new(String::new())))
             .await
             .is_err()
     );
@@ -253,7 +253,7 @@ fn an_unread_stream_is_revoked_while_another_task_blocks_the_thread_that_made_it
     let (made, response) = std::sync::mpsc::channel();
     let (_unblock, blocked) = std::sync::mpsc::channel::<()>();
     runtime.spawn(async move {
-        let response = service.oneshot(Request::new(())).await;
+        let response = service.oneshot(Request::new(String::new())).await;
         tokio::spawn(async move {
             _ = made.send(response);
             _ = blocked.recv();

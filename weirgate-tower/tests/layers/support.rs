@@ -68,12 +68,25 @@ impl Server {
         self.send("GET", path, Body::empty()).await
     }
 
-    /// Sends one request on a connection of its own.
     pub async fn send(self, method: &str, path: &str, body: Body) -> Reply {
-        let io = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
+        self.ask(self.request(method, path).body(body).unwrap())
+            .await
+    }
+
+    pub fn request(self, method: &str, path: &str) -> http::request::Builder {
         let uri = format!("http://{}{path}", self.address);
-        let request = Request::builder().method(method).uri(uri);
-        let request = request.body(body).unwrap();
+        Request::builder().method(method).uri(uri)
+    }
+
+    /// Posts `first` of the `length` bytes that it promises, and then stays open and silent.
+    pub async fn stall(self, path: &str, first: &'static [u8], length: usize) -> Reply {
+        let request = self.request("POST", path).header("content-length", length);
+        self.ask(request.body(idle_after(first)).unwrap()).await
+    }
+
+    /// Sends one request on a connection of its own.
+    pub async fn ask(self, request: Request<Body>) -> Reply {
+        let io = TokioIo::new(TcpStream::connect(self.address).await.unwrap());
         let mut connection = JoinSet::new();
         let response = match self.protocol {
             Protocol::Http1 => {
@@ -155,4 +168,8 @@ impl Door {
         let door = self.clone();
         axum::routing::any(move || door.pass())
     }
+}
+
+pub fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
 }

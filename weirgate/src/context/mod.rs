@@ -11,6 +11,7 @@ mod captured;
 mod current;
 mod deadline;
 mod signal;
+mod snapshot;
 mod value_set;
 mod values;
 
@@ -20,4 +21,5 @@ pub(crate) use current::Ancestry;
 pub use deadline::deadline;
 pub(crate) use deadline::{HoldIfLate, OwnDeadline};
 pub use signal::{cancelled, is_cancelled};
+pub use snapshot::Snapshot;
 pub use values::{WithValue, get, with_value};

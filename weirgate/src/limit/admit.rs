@@ -39,6 +39,11 @@ pub trait Admit: Clone + Send + Sync + 'static {
     /// Gives the permit back, and counts its work as stopped before its end.
     fn abort(permit: Self::Permit);
 
+    /// Gives the permit back unused, and counts it as a wait that was given up. By default, as `abort`.
+    fn withdraw(permit: Self::Permit) {
+        Self::abort(permit);
+    }
+
     /// The limit on waits that was set for all work, if one was.
     fn max_wait(&self) -> Option<Duration>;
 
@@ -66,6 +71,10 @@ impl Admit for Limiter {
 
     fn abort(permit: Permit) {
         permit.abort();
+    }
+
+    fn withdraw(permit: Permit) {
+        permit.withdraw();
     }
 
     fn max_wait(&self) -> Option<Duration> {

@@ -37,6 +37,10 @@ impl Permit {
         self.claim.ending = Some(Ending::Aborted);
     }
 
+    pub(super) fn withdraw(mut self) {
+        self.claim.ending = None;
+    }
+
     /// Resolves when the grace of a [`shutdown`](crate::Limiter::shutdown) has ended.
     ///
     /// Stop the work and drop the permit then: the shutdown waits a moment for that.

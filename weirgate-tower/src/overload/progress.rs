@@ -1,0 +1,115 @@
+//! Whether a client keeps a body moving.
+
+use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use weirgate::{Admit, Stats};
+
+use super::lock;
+
+/// A client that moves this many bytes starts afresh.
+const ENOUGH: usize = 1024;
+
+/// The time spent waiting for a client, in one direction, since it last moved enough.
+#[derive(Default)]
+pub(super) struct Progress(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    waiting_since: Option<Instant>,
+    waited: Duration,
+    moved: usize,
+    /// Whoever is reading the request's body.
+    reader: Option<Waker>,
+    is_cut: bool,
+}
+
+impl State {
+    fn stop_waiting(&mut self) {
+        if let Some(since) = self.waiting_since.take() {
+            self.waited += since.elapsed();
+        }
+    }
+}
+
+impl Progress {
+    pub(super) fn start_waiting(&self) {
+        lock(&self.0).waiting_since.get_or_insert_with(Instant::now);
+    }
+
+    pub(super) fn stop_waiting(&self) {
+        lock(&self.0).stop_waiting();
+    }
+
+    pub(super) fn add(&self, bytes: usize) {
+        let mut state = lock(&self.0);
+        state.moved = state.moved.saturating_add(bytes);
+        if state.moved >= ENOUGH {
+            (state.waiting_since, state.waited, state.moved) = (None, Duration::ZERO, 0);
+        }
+        state.stop_waiting();
+    }
+
+    /// The client owes nothing more for now.
+    pub(super) fn reset(&self) {
+        self.add(ENOUGH);
+    }
+
+    /// A waker that ends the wait and wakes `reader`, which may be busy with something else by
+    /// then. `None` after [`cut`](Self::cut).
+    pub(super) fn waker_for(self: &Arc<Self>, reader: &Waker) -> Option<Waker> {
+        let mut state = lock(&self.0);
+        state.reader = Some(reader.clone());
+        (!state.is_cut).then(|| self.clone().into())
+    }
+
+    /// Fails the request's body, which may have moved to another task than the handler's.
+    pub(super) fn cut(self: &Arc<Self>) {
+        lock(&self.0).is_cut = true;
+        self.wake_by_ref();
+    }
+
+    pub(super) fn waited(&self) -> Duration {
+        let state = lock(&self.0);
+        state.waited
+            + state
+                .waiting_since
+                .map_or(Duration::ZERO, |it| it.elapsed())
+    }
+}
+
+impl Wake for Progress {
+    fn wake(self: Arc<Self>) {
+        let mut state = lock(&self.0);
+        state.stop_waiting();
+        let reader = state.reader.take();
+        drop(state);
+        reader.into_iter().for_each(Waker::wake);
+    }
+}
+
+/// Resolves once `waited` is past `timeout` and still grows, while others wait for `limiter` or are refused.
+pub(super) async fn stalled(
+    limiter: &impl Admit,
+    timeout: Duration,
+    waited: impl Fn() -> Duration,
+) {
+    let refused = |stats: Stats| stats.totals.full + stats.totals.timed_out;
+    let interval = (timeout / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
+    loop {
+        let earlier = waited();
+        let left = timeout.saturating_sub(earlier);
+        if left > interval {
+            sleep(left - interval).await;
+            continue;
+        }
+        let before = refused(limiter.stats());
+        sleep(interval).await;
+        let (stats, now) = (limiter.stats(), waited());
+        if now >= timeout && now > earlier && (stats.queued > 0 || refused(stats) > before) {
+            return;
+        }
+    }
+}
