@@ -15,17 +15,20 @@ fn main() {}
 mod unix {
     use std::future::pending;
     use std::io::{BufRead, BufReader, Read};
-    use std::process::{self, ChildStdout, Command, Stdio};
-    use std::sync::Arc;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{self, ChildStdout, Command, ExitStatus, Stdio};
+    use std::sync::{Arc, mpsc};
     use std::time::Duration;
     use std::{env, io, thread};
 
     use tokio::runtime::Builder;
-    use weirgate::shutdown::{at_exit, at_exit_shared};
+    use weirgate::shutdown::{at_exit, at_exit_shared, exit_on_signal};
     use weirgate::{Limiter, Shutdown};
 
     const ROLE: &str = "WEIRGATE_TEST_CHILD";
     const FLAVOURS: [&str; 2] = ["current-thread", "multi-thread"];
+    const SIGINT: i32 = 2;
+    const SIGTERM: i32 = 15;
 
     macro_rules! named {
         ($($test:ident),* $(,)?) => { [$((stringify!($test), $test as fn())),*] };
@@ -39,10 +42,15 @@ mod unix {
             either_signal_drains_and_then_closes,
             a_second_signal_skips_the_waits_but_not_the_steps,
             cancelling_the_token_stands_in_for_a_signal,
+            a_signal_starts_the_lame_duck_and_a_second_ends_it,
             exit_closers_run_newest_first_on_every_way_out,
             an_exit_closers_fault_is_named_and_does_not_stop_the_next,
             a_shared_object_closes_once_and_a_withdrawn_closer_never,
             a_locked_standard_error_does_not_hang_the_exit,
+            either_signal_runs_the_exit_closers_and_then_kills,
+            a_second_signal_does_not_wait_for_the_exit_closers,
+            returning_from_main_does_not_cut_short_the_closers_of_a_signal,
+            signals_are_left_to_a_shutdown_only_while_it_listens,
         ];
         let filter = env::args().skip(1).find(|arg| !arg.starts_with('-'));
         for (name, test) in tests {
@@ -93,6 +101,17 @@ mod unix {
         Child::start("quit current-thread").ends(0, &["ready", "database closed 0 0"]);
     }
 
+    fn a_signal_starts_the_lame_duck_and_a_second_ends_it() {
+        for flavour in FLAVOURS {
+            let mut child = Child::start(&format!("lame-duck {flavour}"));
+            child.expect("ready");
+            child.signal("TERM");
+            child.expect("stopping; admitted: true, token fired: false");
+            child.signal("TERM");
+            child.ends(0, &["requests closed 0 0", "database closed 0 0"]);
+        }
+    }
+
     fn exit_closers_run_newest_first_on_every_way_out() {
         for (way, code) in [
             ("return", 0),
@@ -122,6 +141,42 @@ mod unix {
 
     fn a_locked_standard_error_does_not_hang_the_exit() {
         Child::start("lock-stderr").ends(5, &["survivor"]);
+    }
+
+    fn either_signal_runs_the_exit_closers_and_then_kills() {
+        for (name, signal) in [("INT", SIGINT), ("TERM", SIGTERM)] {
+            let mut child = Child::start("await-signal quick");
+            child.expect("ready");
+            child.signal(name);
+            child.dies_of(signal, &["newer", "older"]);
+        }
+    }
+
+    fn a_second_signal_does_not_wait_for_the_exit_closers() {
+        let mut child = Child::start("await-signal hang");
+        child.expect("ready");
+        child.signal("TERM");
+        child.expect("newer");
+        child.signal("INT");
+        child.dies_of(SIGINT, &[]);
+    }
+
+    fn returning_from_main_does_not_cut_short_the_closers_of_a_signal() {
+        let mut child = Child::start("await-signal return");
+        child.expect("ready");
+        child.signal("TERM");
+        child.dies_of(SIGTERM, &["newer", "older"]);
+    }
+
+    fn signals_are_left_to_a_shutdown_only_while_it_listens() {
+        for flavour in FLAVOURS {
+            let mut child = Child::start(&format!("both {flavour}"));
+            child.expect("ready");
+            child.signal("TERM");
+            child.expect("database closed 0 0");
+            child.signal("INT");
+            child.dies_of(SIGINT, &["exit closer"]);
+        }
     }
 
     /// The parent's end of a child process.
@@ -160,13 +215,21 @@ mod unix {
             );
         }
 
-        /// Checks the rest of the output and the exit code, and returns standard error.
-        fn ends(mut self, code: i32, lines: &[&str]) -> String {
+        fn ends(self, code: i32, lines: &[&str]) -> String {
+            self.ends_as(ExitStatus::from_raw(code << 8), lines)
+        }
+
+        fn dies_of(self, signal: i32, lines: &[&str]) {
+            self.ends_as(ExitStatus::from_raw(signal), lines);
+        }
+
+        /// Checks the rest of the output and the status, and returns standard error.
+        fn ends_as(mut self, status: ExitStatus, lines: &[&str]) -> String {
             let output = io::read_to_string(self.output.by_ref()).unwrap();
             let ended = self.process.wait_with_output().unwrap();
             let errors = String::from_utf8(ended.stderr).unwrap();
             assert_eq!(output.lines().collect::<Vec<_>>(), lines, "{errors}");
-            assert_eq!(ended.status.code(), Some(code), "{errors}");
+            assert_eq!(ended.status, status, "{errors}");
             errors
         }
     }
@@ -180,6 +243,7 @@ mod unix {
         });
         match role.split_once(' ').unwrap_or((role, "")) {
             ("leave", way) => leave(way),
+            ("await-signal", closer) => await_signal(closer),
             ("faults", _) => leave_with_faults(),
             ("share", _) => leave_with_shared_objects(),
             ("lock-stderr", _) => {
@@ -203,7 +267,10 @@ mod unix {
     }
 
     async fn serve(service: &str) {
-        let shutdown = Shutdown::builder().timeout(Duration::MAX);
+        let mut shutdown = Shutdown::builder().timeout(Duration::MAX);
+        if service == "lame-duck" {
+            shutdown = shutdown.lame_duck(Duration::MAX);
+        }
         let shutdown = shutdown.step_timeout(Duration::MAX).build();
         let token = shutdown.token();
         let requests = Limiter::new(2, 0);
@@ -242,6 +309,24 @@ mod unix {
                 });
                 shutdown.register("requests", requests).unwrap();
             }
+            "lame-duck" => {
+                shutdown.register("requests", requests.clone()).unwrap();
+                let shutdown = shutdown.clone();
+                tokio::spawn(async move {
+                    while !shutdown.is_stopping() {
+                        pause().await;
+                    }
+                    // Time for a shutdown that wrongly went ahead to show it.
+                    pause().await;
+                    let admitted = requests.run(pause()).await.is_ok();
+                    let fired = token.is_cancelled();
+                    println!("stopping; admitted: {admitted}, token fired: {fired}");
+                });
+            }
+            "both" => {
+                at_exit("exit closer", || println!("exit closer"));
+                exit_on_signal();
+            }
             _ => token.cancel(),
         }
 
@@ -254,6 +339,31 @@ mod unix {
                 step.name, step.outcome, drained.finished, drained.aborted
             );
         }
+        if service == "both" {
+            pending().await
+        }
+    }
+
+    fn await_signal(closer: &str) {
+        let (hangs, returns) = (closer == "hang", closer == "return");
+        let (let_main_return, may_return) = mpsc::channel();
+        at_exit("older", || println!("older"));
+        let newer = let_main_return.clone();
+        at_exit("newer", move || {
+            if returns {
+                newer.send(()).unwrap();
+                thread::sleep(Duration::from_millis(100));
+            }
+            println!("newer");
+            if hangs {
+                block_for_ever();
+            }
+        })
+        .timeout(Duration::MAX);
+        exit_on_signal();
+        exit_on_signal(); // does nothing
+        println!("ready");
+        may_return.recv().unwrap();
     }
 
     fn leave(way: &str) {

@@ -40,7 +40,8 @@ struct Hook {
 ///
 /// Closers run newest first, each on a fresh thread, outside any runtime, for at most 5 s. One that
 /// fails, panics or hangs is named on standard error and the next still runs. None runs on an
-/// abort, or on a signal that kills the process. On Windows, `process::exit` skips them too.
+/// abort, or on a signal that kills the process, though `exit_on_signal` adds SIGINT and SIGTERM.
+/// On Windows, `process::exit` skips them too.
 ///
 /// ```
 /// let lock = std::env::temp_dir().join(format!("my-service-{}.lock", std::process::id()));
@@ -134,7 +135,7 @@ fn hooks() -> MutexGuard<'static, Hooks> {
 // A hook that is not kept drops after the guard, as parameters outlive locals.
 fn add(hook: Hook) -> ExitHook {
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| assert!(atexit(run_hooks) == 0, "cannot add an exit handler"));
+    INSTALL.call_once(|| assert!(atexit(on_exit) == 0, "cannot add an exit handler"));
 
     let mut hooks = hooks();
     let new_id = hooks.next_id;
@@ -155,9 +156,18 @@ unsafe extern "C" {
     safe fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
-/// The exiting thread's thread-locals are gone and a panic here would abort, so everything that
+extern "C" fn on_exit() {
+    drop(run_hooks());
+}
+
+/// Runs the closers. An exit on another thread waits until the guard is dropped, so it can neither
+/// cut a closer short nor run the next one out of turn.
+///
+/// An exiting thread's thread-locals are gone and a panic there would abort, so everything that
 /// touches user code happens on other threads.
-extern "C" fn run_hooks() {
+pub(super) fn run_hooks() -> MutexGuard<'static, ()> {
+    static RUNNING: Mutex<()> = Mutex::new(());
+    let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
     while let Some(hook) = take_newest() {
         let outcome = on_fresh_thread(hook.timeout, hook.close);
         if !matches!(outcome, StepOutcome::Closed) {
@@ -169,6 +179,7 @@ extern "C" fn run_hooks() {
             });
         }
     }
+    running
 }
 
 fn take_newest() -> Option<Hook> {

@@ -10,10 +10,24 @@ pub(super) const CLEANUP: Duration = SETTLE.saturating_mul(2);
 /// How long a step gets once the waits are being skipped: enough for a quick closer.
 const HURRIED: Duration = Duration::from_millis(250);
 
+/// The most that is kept back for a step that has no time of its own.
+const LARGEST_SHARE: Duration = Duration::from_secs(1);
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Budget {
     pub(super) total: Duration,
+    pub(super) lame_duck: Duration,
     pub(super) step: Duration,
+}
+
+/// What one step may take of the total.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Portion {
+    /// When it must have ended, counted from the start of the shutdown.
+    ends_by: Duration,
+    /// What it gets even if that has passed.
+    share: Duration,
+    timeout: Duration,
 }
 
 /// The time of one step.
@@ -26,20 +40,39 @@ pub(super) struct Allowance {
 }
 
 impl Budget {
-    /// The time for the next of `steps` steps, when `later` more follow it.
+    /// Divides what is left after `spent` among steps with these times of their own. Both lists begin
+    /// with the step that runs last.
     ///
-    /// Half of the total is reserved in equal shares. A step may use anything but the shares of
-    /// the steps after it.
-    pub(super) fn allow(self, spent: Duration, steps: usize, later: usize) -> Allowance {
-        let available = if self.total == Duration::MAX {
-            Duration::MAX
-        } else {
-            let count = |steps| u32::try_from(steps).unwrap_or(u32::MAX);
-            let share = self.total / 2 / count(steps);
-            let left = self.total.saturating_sub(spent);
-            left.saturating_sub(share * count(later)).max(share)
-        };
-        let limit = less_cleanup(available).min(self.step);
+    /// A step may use anything but what is kept back for the steps after it: for each its own time,
+    /// or else an equal share. That is never more than half, so the first step is not starved either.
+    pub(super) fn divide(
+        self,
+        spent: Duration,
+        own_times: impl ExactSizeIterator<Item = Option<Duration>>,
+    ) -> Vec<Portion> {
+        let half = self.total.saturating_sub(spent) / 2;
+        let steps = u32::try_from(own_times.len()).unwrap_or(u32::MAX);
+        let share = (half / steps.max(1)).min(LARGEST_SHARE);
+        let mut kept_back = Duration::ZERO;
+        let portions = own_times.map(|own| {
+            let portion = Portion {
+                ends_by: less(self.total, kept_back),
+                share,
+                timeout: own.unwrap_or(self.step),
+            };
+            let needs = own.map_or(share, |own| own.saturating_add(CLEANUP));
+            kept_back = kept_back.saturating_add(needs).min(half);
+            portion
+        });
+        portions.collect()
+    }
+}
+
+impl Portion {
+    /// The step's time, if it starts when `spent` of the total has gone.
+    pub(super) fn allow(self, spent: Duration) -> Allowance {
+        let available = less(self.ends_by, spent).max(self.share);
+        let limit = less_cleanup(available).min(self.timeout);
         let grace = less_cleanup(limit);
         Allowance { grace, limit }
     }
@@ -62,8 +95,13 @@ pub(super) fn nonzero_time(name: &str, time: Duration) -> Duration {
 }
 
 fn less_cleanup(time: Duration) -> Duration {
+    less(time, CLEANUP).max(time / 2)
+}
+
+/// Subtracts, except from "no limit".
+fn less(time: Duration, taken: Duration) -> Duration {
     if time == Duration::MAX {
         return time;
     }
-    time.saturating_sub(CLEANUP).max(time / 2)
+    time.saturating_sub(taken)
 }

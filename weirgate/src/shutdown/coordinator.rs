@@ -1,21 +1,26 @@
-//! The list of what to close, and the walk through it.
+//! The course of a shutdown: the lame duck, the token, and the walk through the steps.
 //!
-//! 1. Registration ends before the token fires, and the token fires before the first step.
+//! 1. The order is: `stopping` fires, the lame duck passes, registration ends, the token fires, and
+//!    the first step starts.
 //! 2. Every `run` spawns a walker, so cancelling a caller stops nothing. Walkers take turns on
 //!    `progress`: the first closes everything and the others find nothing left to do.
 //! 3. A closer leaves the list before it starts. So if a walker's runtime stops, the next walker
 //!    goes on from the following step, and nothing closes twice.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::{error, fmt, panic};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{fmt, panic};
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::budget::Budget;
+use super::budget::{Budget, Portion};
+use super::registry::{self, Entry, Registry};
 use super::step::Closer;
-use super::{CloseResult, Report, Resource, Step};
+use super::unless::unless;
+use super::{CloseResult, Registration, Report, Resource, ShuttingDown, Step};
+use crate::clock;
 use crate::sync::Mutex;
 
 /// Closes a service's resources one at a time, newest first, within a time limit.
@@ -45,38 +50,47 @@ pub struct Shutdown {
 
 pub(super) struct Shared {
     budget: Budget,
-    pub(super) token: CancellationToken,
+    token: CancellationToken,
+    /// Fires as the shutdown begins. It is the token's child, as a user may cancel that first.
+    pub(super) stopping: CancellationToken,
+    /// When the lame duck began, so that a walker that takes over does not start it again.
+    began: OnceLock<Instant>,
     /// Fires to skip the waits.
     pub(super) hurry: CancellationToken,
-    registry: Mutex<Registry>,
+    registry: Arc<Mutex<Registry>>,
     progress: tokio::sync::Mutex<Report>,
-}
-
-#[derive(Default)]
-struct Registry {
-    closed: bool,
-    /// The steps that have not started, oldest first.
-    waiting: Vec<(Step, Closer)>,
-    identities: HashSet<usize>,
 }
 
 impl Shutdown {
     pub(super) fn within(budget: Budget) -> Self {
+        let token = CancellationToken::new();
         let shared = Arc::new(Shared {
             budget,
-            token: CancellationToken::new(),
+            stopping: token.child_token(),
+            token,
+            began: OnceLock::new(),
             hurry: CancellationToken::new(),
-            registry: Mutex::new(Registry::default()),
-            progress: tokio::sync::Mutex::new(Report { steps: Vec::new() }),
+            registry: Arc::new(Mutex::new(Registry::default())),
+            progress: tokio::sync::Mutex::new(Report {
+                lame_duck: Duration::ZERO,
+                steps: Vec::new(),
+            }),
         });
         Self { shared }
     }
 
-    /// The token that tells producers to stop. It fires before anything closes.
+    /// The token that tells producers to stop. It fires after the
+    /// [lame duck](super::ShutdownBuilder::lame_duck), and before anything closes.
     ///
-    /// Cancelling it yourself starts a waiting `run_on_signal`.
+    /// Cancelling it yourself starts a waiting `run_on_signal`, and skips the lame duck.
     pub fn token(&self) -> CancellationToken {
         self.shared.token.clone()
+    }
+
+    /// Whether the shutdown has begun: by a signal, by [`run`](Self::run) or by the token. Fail
+    /// your readiness check on this, as it is true throughout the lame duck.
+    pub fn is_stopping(&self) -> bool {
+        self.shared.stopping.is_cancelled()
     }
 
     /// Adds an `Arc<impl Close>`, a [`Limiter`](crate::Limiter) or another [`Resource`], to close
@@ -86,15 +100,20 @@ impl Shutdown {
     ///
     /// # Errors
     ///
-    /// [`ShuttingDown`] once [`run`](Self::run) has begun.
+    /// [`ShuttingDown`] once [`run`](Self::run) has fired the token.
     pub fn register<R: Resource>(
         &self,
         name: impl Into<String>,
         resource: R,
-    ) -> Result<(), ShuttingDown> {
+    ) -> Result<Registration, ShuttingDown> {
         let step = Step::not_run(name.into(), R::IS_PRODUCER);
         let identity = Some(resource.identity());
-        self.add(step, identity, Closer::of_resource(resource))
+        registry::add(
+            &self.shared.registry,
+            step,
+            identity,
+            Closer::of_resource(resource),
+        )
     }
 
     /// Adds a closure, to run before everything that was added earlier. Its future gives `()` or a
@@ -102,30 +121,22 @@ impl Shutdown {
     ///
     /// # Errors
     ///
-    /// [`ShuttingDown`] once [`run`](Self::run) has begun. The closure is not called.
-    pub fn on_close<F, Fut>(&self, name: impl Into<String>, close: F) -> Result<(), ShuttingDown>
+    /// [`ShuttingDown`] once [`run`](Self::run) has fired the token. The closure is not called.
+    pub fn on_close<F, Fut>(
+        &self,
+        name: impl Into<String>,
+        close: F,
+    ) -> Result<Registration, ShuttingDown>
     where
         F: FnOnce() -> Fut + Send + 'static,
         Fut: Future<Output: CloseResult> + Send,
     {
         let step = Step::not_run(name.into(), false);
-        self.add(step, None, Closer::of_closure(close))
+        registry::add(&self.shared.registry, step, None, Closer::of_closure(close))
     }
 
-    // A closer that is not kept drops after the guard, as parameters outlive locals.
-    fn add(&self, step: Step, identity: Option<usize>, closer: Closer) -> Result<(), ShuttingDown> {
-        let mut registry = self.shared.registry.lock();
-        if registry.closed {
-            return Err(ShuttingDown { name: step.name });
-        }
-        if identity.is_none_or(|identity| registry.identities.insert(identity)) {
-            registry.waiting.push((step, closer));
-        }
-        Ok(())
-    }
-
-    /// Fires the token and closes everything. However often this is called, each resource closes
-    /// once and each caller gets the report.
+    /// Waits out the lame duck, fires the token and closes everything. However often this is
+    /// called, each of these happens once and each caller gets the report.
     ///
     /// A step that fails, panics, hangs or blocks its thread is reported, and the rest still run.
     /// Await this outside the work that it drains, or it waits for its own caller until the grace
@@ -140,8 +151,10 @@ impl Shutdown {
     /// Once this has been polled the shutdown goes on without its caller. If the runtime stops, a
     /// call on another runtime goes on from the next step.
     pub async fn run(&self) -> Report {
-        self.shared.registry.lock().closed = true;
-        self.shared.token.cancel();
+        self.shared.stopping.cancel();
+        if self.shared.budget.lame_duck.is_zero() {
+            self.shared.stop_producers();
+        }
         let walker = tokio::spawn(Arc::clone(&self.shared).walk().in_current_span());
         // A walker is cancelled only when its runtime stops, which the report shows.
         if let Err(error) = walker.await
@@ -151,20 +164,30 @@ impl Shutdown {
         }
 
         let progress = self.shared.progress.lock().await;
+        // The runtime may have stopped before the walker got this far.
+        self.shared.stop_producers();
+        let mut report = progress.clone();
         let registry = self.shared.registry.lock();
-        let not_run = registry.waiting.iter().rev().map(|(step, _)| step);
-        let steps = progress.steps.iter().chain(not_run).cloned().collect();
-        Report { steps }
+        let not_run = registry.waiting.iter().rev();
+        report.steps.extend(not_run.map(|entry| entry.step.clone()));
+        report
     }
 }
 
 impl Shared {
     async fn walk(self: Arc<Self>) {
         let mut report = self.progress.lock().await;
+        if !self.token.is_cancelled() {
+            report.lame_duck = self.wait_out_lame_duck().await;
+        }
+        self.stop_producers();
+
         let mut spent = report.elapsed();
-        while let Some(((step, closer), later)) = self.take_newest() {
-            let steps = report.steps.len() + 1 + later;
-            let time = self.budget.allow(spent, steps, later);
+        let mut portions = self.divide_time(spent);
+        while let Some((Entry { step, closer, .. }, portion)) =
+            self.take_newest().zip(portions.pop())
+        {
+            let time = portion.allow(spent);
             let step = report.steps.push_mut(step);
             closer.run(step, time, &self.hurry).await;
             spent += step.elapsed;
@@ -177,16 +200,35 @@ impl Shared {
         }
     }
 
-    /// The next step, and how many come after it.
-    fn take_newest(&self) -> Option<((Step, Closer), usize)> {
-        let mut registry = self.registry.lock();
-        Some((registry.waiting.pop()?, registry.waiting.len()))
+    /// Returns how long it lasted.
+    async fn wait_out_lame_duck(&self) -> Duration {
+        let length = self.budget.lame_duck;
+        let began = *self.began.get_or_init(Instant::now);
+        let end = clock::after(length.saturating_sub(began.elapsed()));
+        let cut_short = unless(self.hurry.cancelled(), self.token.cancelled());
+        clock::until(end, cut_short).await;
+        began.elapsed().min(length)
+    }
+
+    fn stop_producers(&self) {
+        self.registry.lock().closed = true;
+        self.token.cancel();
+    }
+
+    fn divide_time(&self, spent: Duration) -> Vec<Portion> {
+        let registry = self.registry.lock();
+        let own_times = registry.waiting.iter().map(|entry| entry.own_time);
+        self.budget.divide(spent, own_times)
+    }
+
+    fn take_newest(&self) -> Option<Entry> {
+        self.registry.lock().waiting.pop()
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        while let Some(((step, _closer), _)) = self.take_newest() {
+        while let Some(Entry { step, .. }) = self.take_newest() {
             tracing::warn!(step = step.name, "shutdown dropped before this step ran");
         }
     }
@@ -194,24 +236,9 @@ impl Drop for Shared {
 
 impl fmt::Debug for Shutdown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let started = self.shared.registry.lock().closed;
         f.debug_struct("Shutdown")
             .field("budget", &self.shared.budget)
-            .field("started", &started)
+            .field("stopping", &self.is_stopping())
             .finish_non_exhaustive()
     }
 }
-
-/// A registration came after the shutdown had begun, so closing that resource is up to the caller.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct ShuttingDown {
-    name: String,
-}
-
-impl fmt::Display for ShuttingDown {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot register {:?}: the shutdown has begun", self.name)
-    }
-}
-
-impl error::Error for ShuttingDown {}

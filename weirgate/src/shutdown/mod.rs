@@ -7,9 +7,12 @@ mod at_exit;
 mod budget;
 mod builder;
 mod coordinator;
+#[cfg(all(feature = "signal", unix))]
+mod exit_on_signal;
 mod isolate;
 #[cfg(feature = "metrics")]
 mod meter;
+mod registry;
 mod report;
 mod resource;
 #[cfg(feature = "signal")]
@@ -20,6 +23,9 @@ mod unless;
 
 pub use at_exit::{ExitHook, at_exit, at_exit_shared};
 pub use builder::ShutdownBuilder;
-pub use coordinator::{Shutdown, ShuttingDown};
+pub use coordinator::Shutdown;
+#[cfg(all(feature = "signal", unix))]
+pub use exit_on_signal::exit_on_signal;
+pub use registry::{Registration, ShuttingDown};
 pub use report::{Report, Step, StepOutcome};
 pub use resource::{Close, CloseError, CloseResult, Resource};

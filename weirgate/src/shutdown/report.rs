@@ -11,6 +11,7 @@ use crate::{Drained, Panic};
 /// What a [`Shutdown`](super::Shutdown) did. It prints as a table.
 #[derive(Debug, Clone)]
 pub struct Report {
+    pub(super) lame_duck: Duration,
     pub(super) steps: Vec<Step>,
 }
 
@@ -20,9 +21,15 @@ impl Report {
         &self.steps
     }
 
-    /// The time that all the steps took.
+    /// How long the [lame duck](super::ShutdownBuilder::lame_duck) lasted.
+    pub fn lame_duck(&self) -> Duration {
+        self.lame_duck
+    }
+
+    /// The time that the lame duck and all the steps took.
     pub fn elapsed(&self) -> Duration {
-        self.steps.iter().map(|step| step.elapsed).sum()
+        let steps = self.steps.iter().map(|step| step.elapsed);
+        self.lame_duck + steps.sum::<Duration>()
     }
 
     /// Whether every step [was clean](Step::is_clean).

@@ -8,6 +8,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
+#[cfg(unix)]
+use super::exit_on_signal::Claim;
 use super::unless::unless;
 use super::{Report, Shutdown};
 
@@ -15,11 +17,12 @@ impl Shutdown {
     /// Waits for SIGINT or SIGTERM (on Windows, Ctrl-C or Ctrl-Break), then does what
     /// [`run`](Self::run) does. It also starts when the [token](Self::token) fires.
     ///
-    /// A second signal skips the waits: the current step is cut, limiters get no grace, and each
-    /// remaining closer gets 250 ms.
+    /// A second signal skips the waits: the lame duck ends, the current step is cut, limiters get
+    /// no grace, and each remaining closer gets 250 ms.
     ///
     /// Signals are caught from this call on, even before the future is polled. Tokio never removes
-    /// a handler, so these signals do not kill the process afterwards either.
+    /// a handler, so these signals do not kill the process afterwards either, unless you have
+    /// called `exit_on_signal`.
     ///
     /// # Panics
     ///
@@ -36,12 +39,12 @@ impl Shutdown {
             let shared = &shutdown.shared;
             let listen = async {
                 signals.next().await;
-                shared.token.cancel();
+                shared.stopping.cancel();
                 signals.next().await;
                 shared.hurry.cancel();
             };
             let mut run = pin!(async {
-                shared.token.cancelled().await;
+                shared.stopping.cancelled().await;
                 shutdown.run().await
             });
             match unless(listen, run.as_mut()).await {
@@ -53,7 +56,7 @@ impl Shutdown {
 }
 
 #[cfg(unix)]
-struct Signals(Signal, Signal);
+struct Signals(Signal, Signal, Claim);
 #[cfg(windows)]
 struct Signals(CtrlC, CtrlBreak);
 
@@ -61,7 +64,8 @@ impl Signals {
     #[cfg(unix)]
     fn listen() -> io::Result<Self> {
         let interrupt = signal(SignalKind::interrupt())?;
-        Ok(Self(interrupt, signal(SignalKind::terminate())?))
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self(interrupt, terminate, Claim::new()))
     }
 
     #[cfg(windows)]

@@ -38,7 +38,10 @@ impl fmt::Display for Report {
         } else {
             "not clean"
         };
-        let elapsed = format!("{} in all", seconds(self.elapsed()));
+        let mut elapsed = format!("{} in all", seconds(self.elapsed()));
+        if !self.lame_duck.is_zero() {
+            elapsed += &format!(", with {} of lame duck", seconds(self.lame_duck));
+        }
         rows.push(row("total", verdict, totals, &elapsed));
 
         let [w0, w1, w2, w3, w4, w5] = array::from_fn(|column| {

@@ -25,6 +25,7 @@ mod scope_limit;
 mod scope_ownership;
 mod scope_polling;
 mod shutdown;
+mod shutdown_time;
 mod support;
 mod task;
 mod timeout;
