@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --release --example gateway -- [--load 10] [--seconds 5] [--plot FILE] [--serve]
+//! cargo run --release --example gateway -- --serve-only [--port 3000] [--lame-duck 5]
 //! ```
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use axum::Router;
+use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
@@ -46,6 +48,12 @@ struct Args {
     /// Keeps serving after the trials, until SIGINT or SIGTERM
     #[arg(long)]
     serve: bool,
+    /// Serves at once, with no trials, until SIGINT or SIGTERM
+    #[arg(long, conflicts_with_all = ["load", "seconds", "plot"])]
+    serve_only: bool,
+    /// How long to go on serving after a signal, while /ready fails [default: 5 if serving, else 0]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(..=20))]
+    lame_duck: Option<u64>,
     /// The port to listen on [default: any free one]
     #[arg(long)]
     port: Option<u16>,
@@ -54,10 +62,23 @@ struct Args {
 /// A slow dependency. Like most connection pools, it queues without bound.
 type Database = Arc<Semaphore>;
 
-async fn item(State(db): State<Database>, Path(id): Path<u64>) -> Result<String, StatusCode> {
+/// Reads the whole body, if there is one, and then queries the database.
+async fn item(
+    State(db): State<Database>,
+    Path(id): Path<u64>,
+    _body: Bytes,
+) -> Result<String, StatusCode> {
     let _connection = db.acquire().await.or(Err(StatusCode::BAD_GATEWAY))?;
     sleep(Duration::from_millis(40 + id % 21)).await;
     Ok(id.to_string())
+}
+
+async fn ready(State(shutdown): State<Shutdown>) -> StatusCode {
+    if shutdown.is_stopping() {
+        StatusCode::SERVICE_UNAVAILABLE
+    } else {
+        StatusCode::OK
+    }
 }
 
 /// Starts the service, and registers each part with `shutdown` before the parts that use it.
@@ -67,13 +88,14 @@ async fn start(port: u16, shutdown: &Shutdown) -> anyhow::Result<SocketAddr> {
     // A full queue is 200 ms of work, well within a client's patience.
     let limiter = Limiter::builder(CONNECTIONS, 40).name("gateway").build();
 
-    // The layer covers only the routes above it, so metrics can be read during an overload.
+    // The layer covers only the routes above it, so metrics and readiness answer during an overload.
     let scraped = prometheus.clone();
     let app = Router::new()
-        .route("/guarded/{id}", get(item))
+        .route("/guarded/{id}", get(item).post(item))
         .route_layer(OverloadLayer::new(limiter.clone()))
-        .route("/bare/{id}", get(item))
+        .route("/bare/{id}", get(item).post(item))
         .route("/metrics", get(async move || scraped.render()))
+        .route("/ready", get(ready).with_state(shutdown.clone()))
         .with_state(database.clone());
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
@@ -125,15 +147,20 @@ async fn trials(address: SocketAddr, args: &Args) -> anyhow::Result<()> {
 }
 
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
+pub(crate) async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
-    let shutdown = Shutdown::new();
+    let serves = args.serve || args.serve_only;
+    let lame_duck = Duration::from_secs(args.lame_duck.unwrap_or(if serves { 5 } else { 0 }));
+    let shutdown = Shutdown::builder().lame_duck(lame_duck).build();
     let address = start(args.port.unwrap_or(0), &shutdown).await?;
     let closed = shutdown.run_on_signal();
-    println!("serving http://{address}/guarded/7, /bare/7 and /metrics");
+    println!("serving http://{address}/guarded/7, /bare/7, /ready and /metrics");
 
     let stop = shutdown.token();
     let work = async {
+        if args.serve_only {
+            return Ok(());
+        }
         let result = stop.run_until_cancelled(trials(address, &args)).await;
         match result {
             Some(Ok(())) if args.serve => println!("\nstill serving; Ctrl-C stops"),
