@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,7 +68,7 @@ where
     let progress = upload.body.progress.clone();
 
     let outcome = {
-        let work = pin!(async {
+        let work = async {
             let admitted = upload.admit(&policy.limiter, terms).await;
             let held = Held::<A>::new(admitted.map_err(LimitError::Rejected)?);
             let request = Request::from_parts(head, mem::take(&mut upload.body));
@@ -77,7 +77,7 @@ where
                 Some(runner) => Box::pin(to_end(runner, call)).await,
                 None => call.await,
             }
-        });
+        };
         match (deadline, &progress) {
             (None, None) => Ok(work.await),
             _ => Box::pin(unless_cut(&policy, deadline, progress.as_ref(), work)).await,
