@@ -1,8 +1,8 @@
 //! Runs the exit closers on a signal, and then lets the signal end the process.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::{io, process, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -11,12 +11,19 @@ use signal_hook::{flag, low_level};
 
 use super::at_exit::run_hooks;
 
-/// How many [`Claim`]s exist.
-static CLAIMS: AtomicUsize = AtomicUsize::new(0);
+/// The latest signal that has not been looked at, or 0. The signal handler itself sets it.
+static ARRIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-/// Set within the signal handler, and cleared as a claim ends. Without it, a shutdown that finished
-/// before our thread woke would have its own signal taken for a new one.
-static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+static STATE: Mutex<State> = Mutex::new(State {
+    claims: 0,
+    unclaimed: None,
+});
+
+struct State {
+    claims: usize,
+    /// A signal that came while there was no claim.
+    unclaimed: Option<c_int>,
+}
 
 /// Makes SIGINT and SIGTERM run the [`at_exit`](super::at_exit) closers, and then kill the process
 /// as they would have. A second signal kills it at once. Unix only.
@@ -48,22 +55,32 @@ pub(super) struct Claim(());
 
 impl Claim {
     pub(super) fn new() -> Self {
-        CLAIMS.fetch_add(1, SeqCst);
+        state().claims += 1;
         Self(())
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        SIGNALLED.store(false, SeqCst);
-        CLAIMS.fetch_sub(1, SeqCst);
+        state().claims -= 1;
     }
 }
 
+/// Locks the state, and first decides whose the latest signal is. So that depends on the claims when
+/// it came, however late our thread wakes: a quick shutdown may be over by then.
+fn state() -> MutexGuard<'static, State> {
+    let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
+    let signal = ARRIVED.swap(0, SeqCst);
+    if signal != 0 && state.claims == 0 {
+        state.unclaimed = Some(signal as c_int);
+    }
+    state
+}
+
 fn install() -> io::Result<()> {
-    // Handlers run in the order in which they were added, so the flag is set before the thread wakes.
+    // Handlers run in the order in which they were added, so this is set before the thread wakes.
     for signal in [SIGINT, SIGTERM] {
-        flag::register(signal, Arc::clone(&SIGNALLED))?;
+        flag::register_usize(signal, Arc::clone(&ARRIVED), signal as usize)?;
     }
     let signals = Signals::new([SIGINT, SIGTERM])?;
     signal_thread().spawn(|| watch(signals))?;
@@ -71,11 +88,7 @@ fn install() -> io::Result<()> {
 }
 
 fn watch(mut signals: Signals) {
-    let mut signals = signals.forever();
-    let is_ours = |_: &c_int| CLAIMS.load(SeqCst) == 0 && SIGNALLED.load(SeqCst);
-    let Some(first) = signals.find(is_ours) else {
-        return;
-    };
+    let first = next_unclaimed(&mut signals);
     let close_and_die = move || {
         let _holds_other_exits = run_hooks();
         die_of(first)
@@ -83,8 +96,15 @@ fn watch(mut signals: Signals) {
     if signal_thread().spawn(close_and_die).is_err() {
         close_and_die();
     }
-    if let Some(second) = signals.next() {
-        die_of(second);
+    die_of(next_unclaimed(&mut signals));
+}
+
+fn next_unclaimed(signals: &mut Signals) -> c_int {
+    loop {
+        if let Some(signal) = state().unclaimed.take() {
+            return signal;
+        }
+        signals.wait().for_each(drop);
     }
 }
 
