@@ -24,7 +24,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use weirgate::{Limiter, Shutdown, TaskGroup};
 use weirgate_examples::{Load, goodput_plot};
-use weirgate_tower::OverloadLayer;
+use weirgate_tower::{Connections, OverloadLayer};
 
 /// The database's connections. A query takes 50 ms on average.
 const CONNECTIONS: usize = 10;
@@ -102,7 +102,9 @@ async fn start(port: u16, shutdown: &Shutdown) -> anyhow::Result<SocketAddr> {
         .await
         .with_context(|| format!("cannot listen on port {port}"))?;
     let address = listener.local_addr()?;
-    let listener = listener.tap_io(|socket| _ = socket.set_nodelay(true));
+    let sockets = Limiter::new(10_000, 0);
+    let listener =
+        Connections::new(listener, sockets.clone()).tap_io(|socket| _ = socket.set_nodelay(true));
     let server =
         axum::serve(listener, app).with_graceful_shutdown(shutdown.token().cancelled_owned());
     let server = tokio::spawn(server.into_future());
@@ -118,7 +120,8 @@ async fn start(port: u16, shutdown: &Shutdown) -> anyhow::Result<SocketAddr> {
     background.spawn(upkeep).detach();
 
     shutdown.on_close("database", async move || database.close())?;
-    shutdown.on_close("connections", async || server.await?)?;
+    shutdown.on_close("server", async || server.await?)?;
+    shutdown.register("connections", sockets)?;
     shutdown.register("requests", limiter)?;
     shutdown.register("metrics upkeep", background)?;
     Ok(address)

@@ -26,4 +26,5 @@ pages! {
     Troubleshooting: "docs/troubleshooting.md",
     Shutdown: "docs/shutdown.md",
     Http: "docs/http.md",
+    Kubernetes: "docs/kubernetes.md",
 }

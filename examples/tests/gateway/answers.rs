@@ -29,7 +29,13 @@ async fn every_request_gets_exactly_one_answer_and_the_metrics_agree() -> anyhow
     let order: Vec<_> = report.steps().iter().map(|step| &step.name).collect();
     assert_eq!(
         order,
-        ["metrics upkeep", "requests", "connections", "database"]
+        [
+            "metrics upkeep",
+            "requests",
+            "connections",
+            "server",
+            "database"
+        ]
     );
     assert!(report.is_clean(), "{report}");
     Ok(())
