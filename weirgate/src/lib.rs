@@ -32,7 +32,7 @@
 //! # Features
 //!
 //! - `rayon` (default): `Pool::cpu`.
-//! - `signal` (default): `Shutdown::run_on_signal`.
+//! - `signal` (default): `Shutdown::run_on_signal` and `shutdown::exit_on_signal`.
 //! - `metrics`: named limiters and shutdowns report to the `metrics` facade.
 
 /// Implements `Debug` for a type that holds the user's futures or closures, by its name alone.

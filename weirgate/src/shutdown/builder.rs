@@ -61,7 +61,7 @@ impl ShutdownBuilder {
     }
 
     /// The time after which one step is cut: 10 s unless set. A step can also have
-    /// [a time of its own](super::Registration::timeout).
+    /// [a time of its own](Shutdown::register_with_timeout).
     ///
     /// # Panics
     ///

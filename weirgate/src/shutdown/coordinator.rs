@@ -15,11 +15,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::budget::{Budget, Portion};
+use super::budget::{Budget, Portion, nonzero_time};
 use super::registry::{self, Entry, Registry};
-use super::step::Closer;
 use super::unless::unless;
-use super::{CloseResult, Registration, Report, Resource, ShuttingDown, Step};
+use super::{CloseResult, Report, Resource, ShuttingDown, Step};
 use crate::clock;
 use crate::sync::Mutex;
 
@@ -57,7 +56,7 @@ pub(super) struct Shared {
     began: OnceLock<Instant>,
     /// Fires to skip the waits.
     pub(super) hurry: CancellationToken,
-    registry: Arc<Mutex<Registry>>,
+    registry: Mutex<Registry>,
     progress: tokio::sync::Mutex<Report>,
 }
 
@@ -70,7 +69,7 @@ impl Shutdown {
             token,
             began: OnceLock::new(),
             hurry: CancellationToken::new(),
-            registry: Arc::new(Mutex::new(Registry::default())),
+            registry: Mutex::new(Registry::default()),
             progress: tokio::sync::Mutex::new(Report {
                 lame_duck: Duration::ZERO,
                 steps: Vec::new(),
@@ -105,14 +104,36 @@ impl Shutdown {
         &self,
         name: impl Into<String>,
         resource: R,
-    ) -> Result<Registration, ShuttingDown> {
-        let step = Step::not_run(name.into(), R::IS_PRODUCER);
+    ) -> Result<(), ShuttingDown> {
         let identity = Some(resource.identity());
-        registry::add(
-            &self.shared.registry,
-            step,
+        self.add(identity, Entry::of_resource(name.into(), None, resource))
+    }
+
+    /// As [`register`](Self::register), with `timeout` for this step in place of the shutdown's
+    /// `step_timeout`. The total still holds.
+    ///
+    /// The time is kept back from the steps that run before this one, though they are always left
+    /// half of the time for all the steps.
+    ///
+    /// # Errors
+    ///
+    /// As `register`.
+    ///
+    /// # Panics
+    ///
+    /// If `timeout` is zero.
+    #[track_caller]
+    pub fn register_with_timeout<R: Resource>(
+        &self,
+        name: impl Into<String>,
+        timeout: Duration,
+        resource: R,
+    ) -> Result<(), ShuttingDown> {
+        let own_time = Some(nonzero_time("timeout", timeout));
+        let identity = Some(resource.identity());
+        self.add(
             identity,
-            Closer::of_resource(resource),
+            Entry::of_resource(name.into(), own_time, resource),
         )
     }
 
@@ -122,17 +143,41 @@ impl Shutdown {
     /// # Errors
     ///
     /// [`ShuttingDown`] once [`run`](Self::run) has fired the token. The closure is not called.
-    pub fn on_close<F, Fut>(
-        &self,
-        name: impl Into<String>,
-        close: F,
-    ) -> Result<Registration, ShuttingDown>
+    pub fn on_close<F, Fut>(&self, name: impl Into<String>, close: F) -> Result<(), ShuttingDown>
     where
         F: FnOnce() -> Fut + Send + 'static,
         Fut: Future<Output: CloseResult> + Send,
     {
-        let step = Step::not_run(name.into(), false);
-        registry::add(&self.shared.registry, step, None, Closer::of_closure(close))
+        self.add(None, Entry::of_closure(name.into(), None, close))
+    }
+
+    /// As [`on_close`](Self::on_close), with a time of its own as in
+    /// [`register_with_timeout`](Self::register_with_timeout).
+    ///
+    /// # Errors
+    ///
+    /// As `on_close`.
+    ///
+    /// # Panics
+    ///
+    /// If `timeout` is zero.
+    #[track_caller]
+    pub fn on_close_with_timeout<F, Fut>(
+        &self,
+        name: impl Into<String>,
+        timeout: Duration,
+        close: F,
+    ) -> Result<(), ShuttingDown>
+    where
+        F: FnOnce() -> Fut + Send + 'static,
+        Fut: Future<Output: CloseResult> + Send,
+    {
+        let own_time = Some(nonzero_time("timeout", timeout));
+        self.add(None, Entry::of_closure(name.into(), own_time, close))
+    }
+
+    fn add(&self, identity: Option<usize>, entry: Entry) -> Result<(), ShuttingDown> {
+        registry::add(&self.shared.registry, identity, entry)
     }
 
     /// Waits out the lame duck, fires the token and closes everything. However often this is

@@ -26,6 +26,6 @@ pub use builder::ShutdownBuilder;
 pub use coordinator::Shutdown;
 #[cfg(all(feature = "signal", unix))]
 pub use exit_on_signal::exit_on_signal;
-pub use registry::{Registration, ShuttingDown};
+pub use registry::ShuttingDown;
 pub use report::{Report, Step, StepOutcome};
 pub use resource::{Close, CloseError, CloseResult, Resource};

@@ -20,6 +20,14 @@ fn with_lame_duck(lame_duck: Duration) -> Shutdown {
     builder.lame_duck(lame_duck).build()
 }
 
+fn hangs(shutdown: &Shutdown, own_time: Option<Duration>) {
+    let added = match own_time {
+        Some(timeout) => shutdown.on_close_with_timeout("hangs", timeout, pending::<()>),
+        None => shutdown.on_close("hangs", pending::<()>),
+    };
+    added.unwrap();
+}
+
 fn with_only_a_total() -> Shutdown {
     Shutdown::builder().step_timeout(secs(25)).build()
 }
@@ -126,8 +134,7 @@ async fn the_total_holds_and_every_step_gets_time_whatever_hangs() {
         for shift in 0..own_times.len() {
             let shutdown = Shutdown::builder().lame_duck(secs(lame_duck)).build();
             for own in own_times.iter().cycle().skip(shift).take(steps) {
-                let step = shutdown.on_close("hangs", pending::<()>).unwrap();
-                own.map(|own| step.timeout(own));
+                hangs(&shutdown, *own);
             }
             let start = Instant::now();
             let report = shutdown.run().await;
@@ -156,10 +163,9 @@ async fn idle_steps_do_not_take_the_time_of_a_slow_request() {
 #[tokio::test(start_paused = true)]
 async fn a_steps_own_time_may_be_longer_or_shorter_and_is_for_it_alone() {
     let shutdown = Shutdown::builder().timeout(secs(100)).build();
-    let hangs = || shutdown.on_close("hangs", pending::<()>).unwrap();
-    hangs().timeout(secs(2));
-    hangs();
-    hangs().timeout(secs(30));
+    for own in [Some(secs(2)), None, Some(secs(30))] {
+        hangs(&shutdown, own);
+    }
     assert_eq!(times(&shutdown.run().await), [30, 10, 2].map(secs));
 }
 
@@ -167,8 +173,8 @@ async fn a_steps_own_time_may_be_longer_or_shorter_and_is_for_it_alone() {
 async fn a_steps_own_time_is_kept_back_up_to_half_of_the_total() {
     for (own, left_for_the_first) in [(secs(8), ms(16_600)), (Duration::MAX, ms(12_300))] {
         let shutdown = with_only_a_total();
-        let flush = shutdown.on_close("flush", || sleep(ms(7_999)));
-        flush.unwrap().timeout(own);
+        let flush = shutdown.on_close_with_timeout("flush", own, || sleep(ms(7_999)));
+        flush.unwrap();
         shutdown.on_close("hangs", pending::<()>).unwrap();
         let report = shutdown.run().await;
         assert_eq!(times(&report), [left_for_the_first, ms(7_999)]);
@@ -180,11 +186,10 @@ async fn both_registrations_of_one_object_stand_for_its_step() {
     let (shutdown, requests) = (Shutdown::new(), Limiter::new(1, 0));
     shutdown.register("requests", requests.clone()).unwrap();
     shutdown.on_close("hangs", pending::<()>).unwrap();
-    let again = shutdown.register("again", requests.clone()).unwrap();
-    let again = again.timeout(secs(14));
+    let again = shutdown.register_with_timeout("again", secs(14), requests.clone());
+    again.unwrap();
     let request = requests.submit(sleep(secs(22)));
 
     let report = shutdown.run().await;
     assert_eq!(request.await, Ok(()), "{report}");
-    again.timeout(secs(1)); // too late, and harmless
 }
