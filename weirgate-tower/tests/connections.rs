@@ -413,7 +413,8 @@ async fn only_the_longest_idle_connection_is_closed_and_only_at_the_limit() {
 
     limiter.set_limit(3);
     open[0].0.write_all(b"x").await.unwrap();
-    let _fourth = timeout(A_WHILE, listener.accept()).await.unwrap();
+    let fourth = timeout(Duration::from_millis(1), listener.accept()).await;
+    assert!(fourth.is_ok());
     let is_open = open.iter_mut().map(|(it, _)| it.flush().now_or_never());
     let is_open: Vec<_> = is_open.map(|it| it.unwrap().is_ok()).collect();
     assert_eq!(is_open, [true, false, true]);
@@ -434,4 +435,17 @@ async fn a_cut_wakes_a_reader_and_a_writer_in_different_tasks() {
         let error = timeout(A_WHILE, task).await.unwrap().unwrap().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ConnectionAborted);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_that_finds_the_socket_out_of_reach_is_done_by_the_poll() {
+    let (limiter, (pipes, _clients)) = (Limiter::new(1, 0), pipes());
+    let (mut connection, ()) = Connections::new(pipes, limiter.clone()).accept().await;
+    limiter.shutdown(A_WHILE).await;
+
+    assert!(matches!(
+        connection.read(&mut [0]).now_or_never(),
+        Some(Err(_))
+    ));
+    assert_eq!(limiter.stats().totals.aborted, 1);
 }
