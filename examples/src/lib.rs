@@ -7,6 +7,7 @@ mod plot;
 mod printer;
 mod slow_server;
 mod trial;
+mod uploads;
 mod url_list;
 
 pub use client::{Client, Page};
@@ -15,4 +16,5 @@ pub use plot::goodput_plot;
 pub use printer::Printer;
 pub use slow_server::SlowServer;
 pub use trial::Trial;
+pub use uploads::Uploads;
 pub use url_list::{Line, UrlList};

@@ -9,6 +9,7 @@ use axum::body::{Body, to_bytes};
 use axum::http::header::RETRY_AFTER;
 use axum::http::{Request, Response, StatusCode};
 use futures::{StreamExt, stream};
+use hyper::body::Incoming;
 use hyper::client::conn::http2::{SendRequest, handshake};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
@@ -41,22 +42,35 @@ impl Load {
     ///
     /// If a connection fails, or an answer is neither that number nor a 503 with `Retry-After`.
     pub async fn offer(self, route: &'static str) -> anyhow::Result<Trial> {
-        let most_waiting = f64::from(self.per_second) * self.patience.as_secs_f64();
-        let mut connections = Vec::new();
-        for _ in 0..(most_waiting / STREAMS_PER_CONNECTION).ceil() as usize {
-            connections.push(self.connect().await?);
-        }
+        let connections = self.connect_enough().await?;
+        self.run(Trial::new(self.seconds, None), move |id| {
+            let connection = connections[id as usize % connections.len()].clone();
+            Some(self.get(connection, format!("{route}/{id}")))
+        })
+        .await
+    }
 
+    /// Calls `send` on schedule, and counts each answer in `trial`. A client that stalls gives `None`.
+    pub(crate) async fn run<F>(
+        self,
+        mut trial: Trial,
+        mut send: impl FnMut(u32) -> Option<F>,
+    ) -> anyhow::Result<Trial>
+    where
+        F: Future<Output = anyhow::Result<Response<String>>> + Send + 'static,
+    {
         let start = Instant::now();
-        let requests = (0..self.per_second * self.seconds).zip(connections.iter().cycle());
-        let fates = stream::iter(requests)
-            .then(async |(id, connection)| {
+        let fates = stream::iter(0..self.per_second * self.seconds)
+            .then(async |id| {
                 let due = start + Duration::from_secs(id.into()) / self.per_second;
                 sleep_until(due).await;
-                (id, due, connection.clone())
+                (id, due)
             })
-            .map_concurrent(usize::MAX, async move |(id, due, connection)| {
-                let answer = self.get(connection, format!("{route}/{id}"));
+            .map(|(id, due)| (id, due, send(id)))
+            .map_concurrent(usize::MAX, async move |(id, due, answer)| {
+                let Some(answer) = answer else {
+                    return Ok(Fate::Stalled);
+                };
                 let Ok(answer) = timeout_at(due + self.patience, answer).await else {
                     return Ok(Fate::Unanswered);
                 };
@@ -66,7 +80,6 @@ impl Load {
             .unordered();
 
         let mut fates = pin!(fates);
-        let mut trial = Trial::new(self.seconds);
         while let Some(fate) = fates.next().await {
             trial.count(fate?, start.elapsed());
         }
@@ -83,10 +96,24 @@ impl Load {
         Ok(answer.into_body())
     }
 
-    async fn connect(self) -> anyhow::Result<SendRequest<Body>> {
+    /// HTTP/2 connections for all the requests that can be waiting at once.
+    pub(crate) async fn connect_enough(self) -> anyhow::Result<Vec<SendRequest<Body>>> {
+        let most_waiting = f64::from(self.per_second) * self.patience.as_secs_f64();
+        let mut connections = Vec::new();
+        for _ in 0..(most_waiting / STREAMS_PER_CONNECTION).ceil() as usize {
+            connections.push(self.connect().await?);
+        }
+        Ok(connections)
+    }
+
+    pub(crate) async fn socket(self) -> anyhow::Result<TokioIo<TcpStream>> {
         let socket = TcpStream::connect(self.address).await?;
         socket.set_nodelay(true)?;
-        let (sender, connection) = handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
+        Ok(TokioIo::new(socket))
+    }
+
+    async fn connect(self) -> anyhow::Result<SendRequest<Body>> {
+        let (sender, connection) = handshake(TokioExecutor::new(), self.socket().await?).await?;
         // It ends with its last sender, and its errors reach the requests.
         tokio::spawn(connection);
         Ok(sender)
@@ -99,10 +126,14 @@ impl Load {
     ) -> anyhow::Result<Response<String>> {
         let request = Request::get(format!("http://{}/{path}", self.address));
         let response = connection.send_request(request.body(Body::empty())?);
-        let (head, body) = response.await?.into_parts();
-        let body = to_bytes(Body::new(body), usize::MAX).await?;
-        Ok(Response::from_parts(head, String::from_utf8(body.into())?))
+        read_text(response.await?).await
     }
+}
+
+pub(crate) async fn read_text(response: Response<Incoming>) -> anyhow::Result<Response<String>> {
+    let (head, body) = response.into_parts();
+    let body = to_bytes(Body::new(body), usize::MAX).await?;
+    Ok(Response::from_parts(head, String::from_utf8(body.into())?))
 }
 
 fn judge(id: u32, answer: &Response<String>, latency: Duration) -> anyhow::Result<Fate> {

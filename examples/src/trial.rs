@@ -10,6 +10,7 @@ pub(crate) enum Fate {
     Served(Duration),
     Refused,
     Unanswered,
+    Stalled,
 }
 
 /// The counts of one run. It prints as a summary.
@@ -19,19 +20,25 @@ pub struct Trial {
     pub refused: u64,
     /// Requests whose client gave up.
     pub unanswered: u64,
+    /// Requests whose client stopped in the middle of the body.
+    pub stalled: u64,
     /// Right answers, by the second of the load in which they arrived.
     pub(crate) goodput: Vec<u64>,
     /// Right answers, by latency in ms.
     latencies: BTreeMap<u128, u64>,
-    /// The process's resident bytes, by second.
+    /// The process whose memory is measured, if it is not this one.
+    process: Option<u32>,
+    /// Its resident bytes, by second.
     memory: BTreeMap<u64, usize>,
 }
 
 impl Trial {
-    pub(crate) fn new(seconds: u32) -> Self {
+    pub(crate) fn new(seconds: u32, process: Option<u32>) -> Self {
         Self {
             refused: 0,
             unanswered: 0,
+            stalled: 0,
+            process,
             goodput: vec![0; seconds as usize],
             latencies: BTreeMap::new(),
             memory: BTreeMap::new(),
@@ -49,14 +56,20 @@ impl Trial {
             }
             Fate::Refused => self.refused += 1,
             Fate::Unanswered => self.unanswered += 1,
+            Fate::Stalled => self.stalled += 1,
         }
-        let resident = || memory_stats().map_or(0, |stats| stats.physical_mem);
+        let resident = || resident_bytes(self.process).unwrap_or(0);
         self.memory.entry(second).or_insert_with(resident);
     }
 
     /// Requests that got the right answer in time.
     pub fn served(&self) -> u64 {
         self.latencies.values().sum()
+    }
+
+    /// The mean of the right answers a second, while the load lasted.
+    pub fn mean_goodput(&self) -> f64 {
+        self.goodput.iter().sum::<u64>() as f64 / self.goodput.len() as f64
     }
 
     pub(crate) fn peak(&self) -> u64 {
@@ -73,15 +86,29 @@ impl Trial {
     }
 }
 
+/// That of another process is known only on Linux.
+fn resident_bytes(process: Option<u32>) -> Option<usize> {
+    let Some(id) = process else {
+        return memory_stats().map(|stats| stats.physical_mem);
+    };
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+    let (_, rest) = status.split_once("VmRSS:")?;
+    Some(rest.split_whitespace().next()?.parse::<usize>().ok()? * 1024)
+}
+
 impl fmt::Display for Trial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (served, refused, unanswered) = (self.served(), self.refused, self.unanswered);
-        writeln!(
+        write!(
             f,
             "  requests  {served} served, {refused} refused, {unanswered} unanswered"
         )?;
+        match self.stalled {
+            0 => writeln!(f)?,
+            stalled => writeln!(f, ", {stalled} stalled")?,
+        }
 
-        let mean = self.goodput.iter().sum::<u64>() as f64 / self.goodput.len() as f64;
+        let mean = self.mean_goodput();
         let (peak, worst) = (self.peak(), self.goodput.iter().min().unwrap_or(&0));
         writeln!(
             f,
