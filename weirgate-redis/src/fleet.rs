@@ -208,8 +208,8 @@ impl Admit for FleetLimiter {
         permit.abort();
     }
 
-    fn withdraw(permit: FleetPermit) {
-        weirgate::Limiter::withdraw(permit.local);
+    fn set_aside(permit: FleetPermit) -> weirgate::Place {
+        weirgate::Limiter::set_aside(permit.local)
     }
 
     fn max_wait(&self) -> Option<Duration> {

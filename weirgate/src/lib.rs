@@ -70,8 +70,8 @@ pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
 pub use group::TaskGroup;
 pub use limit::{
-    Acquire, Admit, Limiter, LimiterBuilder, Permit, Priority, Request, Revoked, Run, Stats, Terms,
-    Totals, TryRun,
+    Acquire, Admit, Limiter, LimiterBuilder, Permit, Place, Priority, Request, Revoked, Run, Stats,
+    Terms, Totals, TryRun,
 };
 pub use pool::Pool;
 pub use retry::{Hedge, Retry, RetryBudget, Retrying, hedge};

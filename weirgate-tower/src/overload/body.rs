@@ -12,7 +12,8 @@ use http_body::{Body, Frame, SizeHint};
 use weirgate::context::Snapshot;
 use weirgate::{Admit, Limiter};
 
-use super::cut::{BodyCut, Cut};
+use super::cut::BodyCut;
+use super::error::Cut;
 use super::framing::Framing;
 use super::grpc::{self, Flavor};
 use super::progress::Progress;

@@ -40,6 +40,8 @@ struct Rank {
 struct Entry {
     chunks: VecDeque<Bytes>,
     cost: usize,
+    /// The part of `cost` that is not for `chunks`.
+    extra: usize,
     waker: Option<Waker>,
 }
 
@@ -78,12 +80,23 @@ impl Waiting {
     /// Keeps `data`, and evicts the largest bodies to make room. This one may be among them.
     pub(super) fn push(&mut self, data: &[u8], is_last: bool) {
         // Copied, because a frame can keep the connection's whole read buffer alive.
-        let chunk = Bytes::copy_from_slice(data);
+        self.grow(Bytes::copy_from_slice(data), 0, is_last);
+    }
+
+    /// Counts `bytes` that are held elsewhere, for as long as this waits.
+    pub(super) fn charge(&mut self, bytes: usize) {
+        self.grow(Bytes::new(), bytes, false);
+    }
+
+    fn grow(&mut self, chunk: Bytes, extra: usize, is_last: bool) {
         let mut evicted = Vec::new();
         let mut state = lock(&self.budget.state);
         let Some(mut entry) = state.waiting.remove(&self.rank) else {
             return;
         };
+        state.used += extra;
+        entry.cost += extra;
+        entry.extra += extra;
         if !chunk.is_empty() {
             state.used += cost(&chunk);
             entry.cost += cost(&chunk);
@@ -114,7 +127,11 @@ impl Waiting {
 
     /// The bytes, safe from eviction from now on. `None` if they have been evicted.
     pub(super) fn take(&self) -> Option<Kept> {
-        let Entry { chunks, .. } = lock(&self.budget.state).waiting.remove(&self.rank)?;
+        let mut state = lock(&self.budget.state);
+        let entry = state.waiting.remove(&self.rank)?;
+        state.used -= entry.extra;
+        drop(state);
+        let chunks = entry.chunks;
         Some(Kept {
             budget: self.budget.clone(),
             len: chunks.iter().map(Bytes::len).sum(),

@@ -3,6 +3,11 @@
 use std::error::Error;
 use std::fmt;
 
+use http::StatusCode;
+use weirgate::DeadlineExceeded;
+
+use crate::BoxError;
+
 /// The error of an [`OverloadBody`](crate::OverloadBody) whose permit was revoked, as at the end of
 /// a shutdown's grace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,3 +35,29 @@ impl fmt::Display for ClientStalled {
 }
 
 impl Error for ClientStalled {}
+
+/// What ends a request before its handler or its body does.
+#[derive(Clone, Copy)]
+pub(super) enum Cut {
+    Revoked,
+    Stalled,
+    Late,
+}
+
+impl Cut {
+    pub(super) fn status(self) -> StatusCode {
+        match self {
+            Self::Revoked => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Stalled => StatusCode::REQUEST_TIMEOUT,
+            Self::Late => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+
+    pub(super) fn error(self) -> BoxError {
+        match self {
+            Self::Revoked => PermitRevoked.into(),
+            Self::Stalled => ClientStalled.into(),
+            Self::Late => DeadlineExceeded.into(),
+        }
+    }
+}

@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, Version};
 use http_body::Body;
 use tokio::time::Instant;
 use tower_service::Service;
 use weirgate::{Admit, Limiter, Rejected, Task, TaskError, timeout_at};
 
-use super::cut::{BodyCut, Cut};
+use super::cut::BodyCut;
+use super::error::Cut;
+use super::grpc::Flavor;
 use super::policy::Policy;
 use super::progress::{Progress, stalled};
 use super::sending::{Asked, Sending};
@@ -64,7 +66,13 @@ where
     let deadlines = [callers_deadline, policy.timeout.and_then(after)];
     let deadline = deadlines.into_iter().flatten().min();
     let terms = policy.terms_for(&head);
-    let mut upload = Upload::new(&head, RequestBody::watched(body, flavor), &policy.budget);
+    // Only native gRPC has client streams, and it needs HTTP/2.
+    let may_stream = flavor == Some(Flavor::Native) && head.version >= Version::HTTP_2;
+    let mut upload = Upload::new(
+        &head,
+        RequestBody::watched(body, may_stream),
+        &policy.budget,
+    );
     let progress = upload.body.progress.clone();
 
     let outcome = {
@@ -102,7 +110,11 @@ where
         Ok(Err(LimitError::Rejected(reason))) => policy.refusal(reason),
         // The handler may have done part of its work, so no `Retry-After` invites a repeat.
         Ok(Err(LimitError::Revoked)) => empty(Cut::Revoked),
-        Err(cut) => empty(cut),
+        Err(cut) => {
+            // Nothing watches the upload from here on, and under `run_to_end` its handler lives.
+            progress.inspect(|upload| upload.cut(cut));
+            empty(cut)
+        }
     };
     upload.discard();
     if let Some(content_type) = grpc_type {
@@ -132,16 +144,14 @@ async fn unless_cut<A: Admit, T>(
     work: impl Future<Output = T>,
 ) -> Result<T, Cut> {
     let watched = async {
-        let Some(upload) = upload else {
+        if upload.is_none() {
             return Ok(work.await);
-        };
+        }
+        let sides = [upload];
         tokio::select! {
             biased;
             output = work => Ok(output),
-            () = stalled(&policy.limiter, policy.client_timeout, || upload.waited()) => {
-                upload.cut();
-                Err(Cut::Stalled)
-            }
+            () = stalled(&policy.limiter, policy.client_timeout, &sides) => Err(Cut::Stalled),
         }
     };
     match deadline {

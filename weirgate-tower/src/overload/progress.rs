@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use weirgate::{Admit, Stats};
 
+use super::error::Cut;
 use super::lock;
 
 /// A client that moves this many bytes starts afresh.
@@ -23,7 +24,7 @@ struct State {
     moved: usize,
     /// Whoever is reading the request's body.
     reader: Option<Waker>,
-    is_cut: bool,
+    cut: Option<Cut>,
 }
 
 impl State {
@@ -58,20 +59,27 @@ impl Progress {
     }
 
     /// A waker that ends the wait and wakes `reader`, which may be busy with something else by
-    /// then. `None` after [`cut`](Self::cut).
-    pub(super) fn waker_for(self: &Arc<Self>, reader: &Waker) -> Option<Waker> {
+    /// then. Fails after [`cut`](Self::cut).
+    pub(super) fn waker_for(self: &Arc<Self>, reader: &Waker) -> Result<Waker, Cut> {
         let mut state = lock(&self.0);
         state.reader = Some(reader.clone());
-        (!state.is_cut).then(|| self.clone().into())
+        state.cut.map_or_else(|| Ok(self.clone().into()), Err)
     }
 
     /// Fails the request's body, which may have moved to another task than the handler's.
-    pub(super) fn cut(self: &Arc<Self>) {
-        lock(&self.0).is_cut = true;
+    pub(super) fn cut(self: &Arc<Self>, cut: Cut) {
+        lock(&self.0).cut = Some(cut);
         self.wake_by_ref();
     }
 
-    pub(super) fn waited(&self) -> Duration {
+    /// Ends the wait of a reader that has lost interest. Any other polls again at once.
+    fn wake_reader(self: &Arc<Self>) {
+        if lock(&self.0).reader.is_some() {
+            self.wake_by_ref();
+        }
+    }
+
+    fn waited(&self) -> Duration {
         let state = lock(&self.0);
         state.waited
             + state
@@ -90,22 +98,25 @@ impl Wake for Progress {
     }
 }
 
-/// Resolves once `waited` is past `timeout` and still grows, while others wait for `limiter` or are refused.
+/// Resolves once the wait on either side is past `timeout` and still grows, while others wait for `limiter` or are refused.
 pub(super) async fn stalled(
     limiter: &impl Admit,
     timeout: Duration,
-    waited: impl Fn() -> Duration,
+    sides: &[Option<&Arc<Progress>>],
 ) {
-    let refused = |stats: Stats| stats.totals.full + stats.totals.timed_out;
+    let sides = || sides.iter().flatten();
+    let waited = || sides().map(|it| it.waited()).max().unwrap_or_default();
+    let refused =
+        |stats: Stats| stats.totals.full + stats.totals.timed_out + stats.totals.withdrawn;
     let interval = (timeout / 4).clamp(Duration::from_millis(1), Duration::from_secs(1));
     loop {
-        let earlier = waited();
-        let left = timeout.saturating_sub(earlier);
+        let left = timeout.saturating_sub(waited());
         if left > interval {
             sleep(left - interval).await;
             continue;
         }
-        let before = refused(limiter.stats());
+        sides().for_each(|side| side.wake_reader());
+        let (before, earlier) = (refused(limiter.stats()), waited());
         sleep(interval).await;
         let (stats, now) = (limiter.stats(), waited());
         if now >= timeout && now > earlier && (stats.queued > 0 || refused(stats) > before) {

@@ -9,16 +9,18 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 
 use super::budget::Kept;
+use super::error::Cut;
 use super::frames::plus;
 use super::framing::Framing;
 use super::grpc::Flavor;
 use super::progress::Progress;
-use super::{BoxError, ClientStalled, FrameResult, into_bytes};
+use super::{BoxError, FrameResult, into_bytes};
 
 /// The body of a request that has passed an [`Overload`](crate::Overload).
 ///
 /// It gives the bytes and trailers that the client sent, first those that were read while the
-/// request waited. If the client is ended for stalling, it fails with [`ClientStalled`].
+/// request waited. If the client is ended for stalling, it fails with
+/// [`ClientStalled`](crate::ClientStalled).
 pub struct RequestBody<B> {
     pub(super) kept: Option<Kept>,
     /// Trailers or an error that came after `kept`.
@@ -38,12 +40,12 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> RequestBody<B> {
         new
     }
 
-    pub(super) fn watched(body: B, grpc: Option<Flavor>) -> Self {
+    pub(super) fn watched(body: B, is_grpc: bool) -> Self {
         let mut new = Self::unwatched(body);
         if let Some(body) = &new.rest {
             new.progress = Some(Arc::default());
-            let is_stream = body.size_hint().exact().is_none();
-            new.framing = grpc.filter(|_| is_stream).map(Framing::new);
+            let is_stream = is_grpc && body.size_hint().exact().is_none();
+            new.framing = is_stream.then(|| Framing::new(Flavor::Native));
         }
         new
     }
@@ -90,9 +92,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> RequestBody<B> {
         let Some(progress) = &self.progress else {
             return into_bytes(rest.poll_frame(cx));
         };
-        let Some(waker) = progress.waker_for(cx.waker()) else {
-            return Poll::Ready(Some(Err(ClientStalled.into())));
-        };
+        let waker = progress.waker_for(cx.waker()).map_err(Cut::error)?;
         // Before the poll, so that a wake from another thread cannot come first.
         if !may_be_silent {
             progress.start_waiting();

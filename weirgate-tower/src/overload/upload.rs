@@ -2,8 +2,8 @@
 //!
 //! 1. An HTTP/2 body is always read while it waits, or it would fill the window of its connection.
 //! 2. An HTTP/1 body holds nobody up, so it is read only if it is small and there is room.
-//! 3. While others wait, a small body that has not all arrived gives its slot to them, and comes
-//!    back first in line. So a client that stalls costs no slot, and one that moves loses no turn.
+//! 3. While others wait, a small body that has not all arrived gives its slot to them, and queues
+//!    again when it has. So a client that stalls costs no slot.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -18,15 +18,23 @@ use http_body::Body;
 use tokio::runtime::Handle;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep, timeout};
-use weirgate::{Admit, Priority, Rejected, Terms};
+use weirgate::{Admit, Rejected, Terms};
 
 use super::budget::{Budget, Waiting};
 use super::{BoxError, RequestBody};
 
 /// A body is small if this many of its size fit in the budget.
 const SMALL_BODIES: usize = 16;
+/// An HTTP/1 body is worth evicting others for if this many of its size fit.
+const TINY_BODIES: usize = 128;
+/// What a request costs outside the queue, where only the budget bounds their number.
+const REQUEST_COST: usize = 16 * 1024;
 /// How often a request that gave its slot away looks for one that nobody wants.
 const FREE_SLOT_INTERVAL: Duration = Duration::from_millis(100);
+/// A handler is not kept waiting for a client that has been silent for this long.
+const PAUSE: Duration = Duration::from_millis(250);
+/// Bodies this short cannot fill a window, even on all the streams of a connection.
+const HARMLESS_BYTES: usize = 4096;
 
 const DISCARD_BYTES: usize = 64 * 1024 * 1024;
 const DISCARD_TIME: Duration = Duration::from_secs(10);
@@ -66,26 +74,46 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
     where
         A: Admit<Error: From<Rejected>>,
     {
-        loop {
+        let mut _place = None;
+        let permit = loop {
             let permit = self.read_during(limiter.admit(terms)).await??;
-            if !self.lacks_little() || limiter.stats().queued == 0 {
-                return match self.keep() {
-                    Ok(()) => Ok(permit),
-                    Err(evicted) => {
-                        A::withdraw(permit);
-                        Err(evicted.into())
-                    }
-                };
+            if !self.may_wait_without_slot() || limiter.stats().queued == 0 {
+                break permit;
             }
-            A::withdraw(permit);
+            terms = terms.returning(_place.insert(A::set_aside(permit)));
             Box::pin(self.read_without_slot(limiter)).await?;
-            terms = terms.priority(Priority::High);
+        };
+        let mut read = Ok(());
+        if self.is_multiplexed && self.body.missing() > Some(HARMLESS_BYTES) {
+            read = Box::pin(self.read_while_it_flows()).await;
+        }
+        match read.and_then(|()| self.keep()) {
+            Ok(()) => Ok(permit),
+            Err(evicted) => {
+                drop(A::set_aside(permit));
+                Err(evicted.into())
+            }
         }
     }
 
-    fn lacks_little(&self) -> bool {
-        let small = self.budget.limit / SMALL_BODIES;
-        self.body.missing().is_some_and(|missing| missing <= small)
+    /// Whether the client has promised more, and this many times that fits in the budget.
+    fn lacks_less_than_one_in(&self, bodies: usize) -> bool {
+        let share = self.budget.limit / bodies;
+        self.body.missing().is_some_and(|missing| missing <= share)
+    }
+
+    /// Whether the rest is small and there is room. Half is left for bodies that have to be read.
+    fn is_cheap_to_read(&self) -> bool {
+        self.lacks_less_than_one_in(SMALL_BODIES) && self.budget.used() <= self.budget.limit / 2
+    }
+
+    fn may_wait_without_slot(&self) -> bool {
+        let bodies = if self.is_multiplexed {
+            SMALL_BODIES
+        } else {
+            TINY_BODIES
+        };
+        self.lacks_less_than_one_in(bodies) || self.is_cheap_to_read()
     }
 
     fn keep(&mut self) -> Result<(), Rejected> {
@@ -101,39 +129,58 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
             if let Poll::Ready(output) = wait.as_mut().poll(cx) {
                 return Poll::Ready(Ok(output));
             }
-            self.poll_evicted(cx, Self::is_read_in_queue).map(Err)
+            self.poll_read(cx, Self::is_read_in_queue).map(Err)
         })
         .await
     }
 
     fn is_read_in_queue(&self) -> bool {
-        // Half is left for HTTP/2, which has no choice.
-        let has_room = || self.budget.used() <= self.budget.limit / 2;
-        self.is_multiplexed || (!self.awaits_continue && self.lacks_little() && has_room())
+        self.is_multiplexed || (!self.awaits_continue && self.is_cheap_to_read())
+    }
+
+    /// A handler may wait for something else before it reads, while its body fills the window.
+    async fn read_while_it_flows(&mut self) -> Result<(), Rejected> {
+        while self.is_cheap_to_read() {
+            let before = self.body.missing();
+            let step = poll_fn(|cx| match self.poll_read(cx, Self::is_cheap_to_read) {
+                Poll::Pending if self.body.missing() != before => Poll::Ready(Ok(())),
+                polled => polled.map(Err),
+            });
+            let Ok(read) = timeout(PAUSE, step).await else {
+                break;
+            };
+            read?;
+        }
+        Ok(())
     }
 
     /// Reads until the promised bytes are there, or a slot is free anyway.
     async fn read_without_slot(&mut self, limiter: &impl Admit) -> Result<(), Rejected> {
         self.awaits_continue = false;
+        let (budget, size) = (self.budget, self.body.missing().unwrap_or(0));
+        let waiting = self
+            .waiting
+            .get_or_insert_with(|| Waiting::new(budget, size));
+        waiting.charge(REQUEST_COST);
         let mut slot_is_free = pin!(async {
             loop {
                 sleep(FREE_SLOT_INTERVAL).await;
                 let stats = limiter.stats();
-                if stats.closed || (stats.remaining_active > 0 && stats.queued == 0) {
+                if stats.remaining_active > 0 && stats.queued == 0 {
                     break;
                 }
             }
         });
-        poll_fn(|cx| match self.poll_evicted(cx, Self::lacks_little) {
+        poll_fn(|cx| match self.poll_read(cx, Self::may_wait_without_slot) {
             Poll::Ready(evicted) => Poll::Ready(Err(evicted)),
-            Poll::Pending if !self.lacks_little() => Poll::Ready(Ok(())),
+            Poll::Pending if !self.may_wait_without_slot() => Poll::Ready(Ok(())),
             Poll::Pending => slot_is_free.as_mut().poll(cx).map(Ok),
         })
         .await
     }
 
-    /// Reads into the budget for as long as `reads` says so.
-    fn poll_evicted(&mut self, cx: &mut Context<'_>, reads: fn(&Self) -> bool) -> Poll<Rejected> {
+    /// Reads into the budget for as long as `reads` says so. Ready if the request is to be refused.
+    fn poll_read(&mut self, cx: &mut Context<'_>, reads: fn(&Self) -> bool) -> Poll<Rejected> {
         loop {
             if let Some(waiting) = &self.waiting
                 && waiting.poll_evicted(cx.waker()).is_ready()
@@ -148,6 +195,8 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
             step.made_progress();
             let data = match frame {
                 Some(Ok(frame)) if frame.is_data() => frame.into_data().unwrap_or_default(),
+                // The client has left, and over HTTP/1 the server does not drop its request for that.
+                Some(Err(_)) if !self.is_multiplexed => return Poll::Ready(Rejected::Cancelled),
                 last => {
                     self.body.last = last.map(Box::new);
                     Default::default()

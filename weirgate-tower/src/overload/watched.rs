@@ -12,7 +12,7 @@ use std::task::{Context, Wake, Waker};
 use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, yield_now};
 
-use super::cut::Cut;
+use super::error::Cut;
 use super::lock;
 
 pub(super) trait Signal:

@@ -10,6 +10,8 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use http::{Request, Response};
 use http_body_util::BodyExt;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
@@ -126,7 +128,7 @@ async fn refusals_end_a_stall_where_there_is_no_queue() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_handler_that_is_slow_to_read_is_not_the_clients_fault() {
+async fn a_handler_that_has_stopped_reading_is_not_waiting_on_its_client() {
     let limiter = Limiter::new(1, 1);
     let slow = service_fn(async |mut request: Request<RequestBody<Body>>| {
         _ = timeout(ms(1), request.frame()).await;
@@ -137,7 +139,7 @@ async fn a_handler_that_is_slow_to_read_is_not_the_clients_fault() {
             .map(|_| Response::new(String::new()))
     });
     let late = stream::once(async {
-        sleep(SECOND).await;
+        sleep(50 * SECOND).await;
         Ok::<_, Infallible>("x")
     });
     let request = Request::new(Body::from_stream(late));
@@ -166,4 +168,52 @@ async fn a_slow_reader_of_long_frames_is_seen_to_move() {
         read += len;
     }
     assert_eq!(read, 2 << 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn waiters_that_meet_their_deadline_end_a_stall() {
+    let limiter = Limiter::new(1, 8);
+    let read = service_fn(async |request: Request<RequestBody<Body>>| {
+        _ = request.collect().await;
+        Ok::<_, Infallible>(Response::new(String::new()))
+    });
+    let service = OverloadLayer::new(limiter.clone()).layer(read);
+    tokio::spawn(service.clone().oneshot(Request::new(idle_after(b"x"))));
+    let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + ms(300), ms(1000));
+    for _ in 0..600 {
+        ticks.tick().await;
+        let request = Request::get("/").header("grpc-timeout", "200m");
+        let call = service
+            .clone()
+            .oneshot(request.body(Body::empty()).unwrap());
+        if call.await.unwrap().status() == 200 {
+            return;
+        }
+    }
+    panic!("none served in 10 minutes: {:?}", limiter.stats().totals);
+}
+
+#[tokio::test]
+async fn neither_a_deadline_nor_a_grpc_content_type_lets_a_stalled_upload_keep_its_slot() {
+    for content_type in ["text/plain", "application/grpc", "application/grpc-web"] {
+        for deadline in ["10m", "1H"] {
+            let limiter = Limiter::new(1, 8);
+            let layer = OverloadLayer::new(limiter.clone()).client_timeout(ms(100));
+            let app = Router::new()
+                .fallback(async |_: Bytes| ())
+                .layer(layer.run_to_end());
+            let server = serve(Protocol::Http1, app).await;
+            let mut socket = TcpStream::connect(server.address).await.unwrap();
+            let head = format!(
+                "POST / HTTP/1.1\r\nhost: x\r\ncontent-type: {content_type}\r\n\
+                 grpc-timeout: {deadline}\r\ntransfer-encoding: chunked\r\n\r\n"
+            );
+            socket.write_all(head.as_bytes()).await.unwrap();
+            until(&limiter, |stats| {
+                stats.active == 1 || stats.totals != Default::default()
+            })
+            .await;
+            drop(timeout(PATIENCE, limiter.acquire()).await.unwrap());
+        }
+    }
 }

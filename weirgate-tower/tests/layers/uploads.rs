@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::routing::post;
+use axum::routing::{MethodRouter, post};
 use futures::future::join_all;
 use futures::stream;
 use http::{HeaderMap, Request, Response};
@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
-use weirgate::{Limiter, Rejected};
+use weirgate::{Limiter, Permit, Rejected};
 use weirgate_tower::{OverloadLayer, RequestBody};
 
 use crate::support::{PATIENCE, Protocol, Server, ms, serve, until};
@@ -24,7 +24,8 @@ use crate::support::{PATIENCE, Protocol, Server, ms, serve, until};
 over_both_protocols!(
     a_handler_gets_the_bytes_and_trailers_of_a_request_that_waited,
     an_upload_that_stops_in_the_queue_takes_no_slot_from_those_behind_it,
-    an_upload_that_gave_its_slot_away_is_served_when_it_has_arrived,
+    an_upload_that_gave_its_slot_away_returns_to_a_full_queue,
+    a_drain_waits_for_an_upload_that_gave_its_slot_away,
 );
 
 const KIB: usize = 1024;
@@ -83,48 +84,100 @@ async fn an_upload_that_stops_in_the_queue_takes_no_slot_from_those_behind_it(pr
     assert_eq!(limiter.stats().totals.aborted, 0);
 }
 
-async fn an_upload_that_gave_its_slot_away_is_served_when_it_has_arrived(protocol: Protocol) {
-    let (server, limiter) = start(protocol, 1, 2).await;
+/// Starts an upload that gives its slot away. Gives the permit of the one who took it, and a future
+/// that sends the rest and checks the answer.
+async fn set_aside(
+    server: Server,
+    limiter: &Limiter,
+) -> (Permit, impl Future<Output = u16> + use<>) {
     let busy = limiter.acquire().await.unwrap();
     let (parts, body) = futures::channel::mpsc::unbounded::<Result<&str, Infallible>>();
     parts.unbounded_send(Ok("first")).unwrap();
     let request = server.request("POST", "/").header("content-length", 9);
     let upload = tokio::spawn(server.ask(request.body(Body::from_stream(body)).unwrap()));
-    until(&limiter, |stats| stats.queued == 1).await;
+    until(limiter, |stats| stats.queued == 1).await;
     let behind = tokio::spawn(limiter.acquire());
-    until(&limiter, |stats| stats.queued == 2).await;
+    until(limiter, |stats| stats.queued == 2).await;
     drop(busy);
-    let busy = behind.await.unwrap().unwrap();
+    let finish = async move {
+        parts.unbounded_send(Ok("last")).unwrap();
+        drop(parts);
+        let reply = upload.await.unwrap();
+        let status = reply.status();
+        assert!(status != 200 || reply.bytes().await.unwrap() == "firstlast");
+        status
+    };
+    (behind.await.unwrap().unwrap(), finish)
+}
 
-    let newcomers = [(); 2].map(|()| tokio::spawn(limiter.acquire()));
-    until(&limiter, |stats| stats.queued == 2).await;
-    parts.unbounded_send(Ok("last")).unwrap();
-    drop(parts);
-    until(&limiter, |stats| stats.totals.full == 1).await;
+async fn an_upload_that_gave_its_slot_away_returns_to_a_full_queue(protocol: Protocol) {
+    let (server, limiter) = start(protocol, 1, 2).await;
+    let (busy, finish) = set_aside(server, &limiter).await;
+    let newcomers = [(); 2].map(|()| limiter.submit(async {}));
+    let upload = tokio::spawn(finish);
+    sleep(ms(50)).await;
     drop(busy);
-    assert_eq!(upload.await.unwrap().bytes().await.unwrap(), "firstlast");
-    drop(newcomers);
+    assert_eq!(upload.await.unwrap(), 200);
+    assert_eq!(join_all(newcomers).await, [Ok(()), Ok(())]);
+}
+
+async fn a_drain_waits_for_an_upload_that_gave_its_slot_away(protocol: Protocol) {
+    let (server, limiter) = start(protocol, 1, 2).await;
+    let (busy, finish) = set_aside(server, &limiter).await;
+    drop(busy);
+    let (drained, status) = tokio::join!(biased; limiter.shutdown(PATIENCE), finish);
+    assert_eq!((status, drained.is_clean()), (200, true));
+
+    let (server, limiter) = start(protocol, 1, 2).await;
+    let (_busy, finish) = set_aside(server, &limiter).await;
+    assert_eq!(limiter.shutdown(ms(1)).await.cancelled, 1);
+    assert_eq!(finish.await, 503);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn handlers_that_wait_before_they_read_do_not_starve_each_other() {
+    let pool = std::sync::Arc::new(tokio::sync::Semaphore::new(2));
+    many_uploads_on_one_connection(
+        512 * KIB,
+        post(async move |body: Body| {
+            let _connection = pool.acquire().await;
+            sleep(ms(5)).await;
+            length_of(body).await
+        }),
+    )
+    .await;
+}
+
+async fn length_of(body: Body) -> String {
+    body.collect().await.unwrap().to_bytes().len().to_string()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn queued_bodies_do_not_starve_the_admitted_ones_on_their_connection() {
     let handler = post(async |body: Body| {
         sleep(ms(10)).await;
-        body.collect().await.unwrap().to_bytes().len().to_string()
+        length_of(body).await
     });
+    many_uploads_on_one_connection(256 * KIB, handler).await;
+}
+
+async fn many_uploads_on_one_connection(len: usize, handler: MethodRouter) {
     let app = Router::new().route("/", handler);
     let layer = OverloadLayer::new(Limiter::new(8, 64));
     let server = serve(Protocol::Http2, app.layer(layer)).await;
     let io = TokioIo::new(TcpStream::connect(server.address).await.unwrap());
     let (sender, driver) = http2::handshake(TokioExecutor::new(), io).await.unwrap();
     tokio::spawn(driver);
-    let body = pattern(256 * KIB);
+    let body = pattern(len);
     let callers = (0..32).map(|_| async {
         for _ in 0..5 {
             let request = server.request("POST", "/").body(Body::from(body.clone()));
             let response = sender.clone().send_request(request.unwrap()).await.unwrap();
             assert_eq!(response.status(), 200);
-            assert_eq!(response.collect().await.unwrap().to_bytes(), "262144");
+            assert_eq!(
+                response.collect().await.unwrap().to_bytes(),
+                len.to_string()
+            );
         }
     });
     timeout(PATIENCE, join_all(callers)).await.unwrap();
@@ -211,4 +264,38 @@ async fn a_client_is_told_to_continue_only_when_its_turn_has_come() {
     assert_eq!(read_status(&mut queued).await, "100");
     queued.write_all(b"body").await.unwrap();
     assert_eq!(read_status(&mut queued).await, "200");
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_in_the_middle_of_a_queued_upload_is_withdrawn() {
+    let (server, limiter) = start(Protocol::Http1, 1, 1).await;
+    let _busy = limiter.acquire().await.unwrap();
+    let socket = write_head(server, 4, "").await;
+    until(&limiter, |stats| stats.queued == 1).await;
+    drop(socket);
+    assert_eq!(
+        until(&limiter, |stats| stats.queued == 0)
+            .await
+            .totals
+            .withdrawn,
+        1
+    );
+}
+
+#[tokio::test]
+async fn uploads_that_gave_their_slots_away_are_bounded_by_queue_bytes() {
+    let limiter = Limiter::new(1, 64);
+    let layer = OverloadLayer::new(limiter.clone()).queue_bytes(64 * KIB);
+    let server = serve(Protocol::Http1, Router::new().fallback(echo).layer(layer)).await;
+    let (busy, mut sockets) = (limiter.acquire().await.unwrap(), Vec::new());
+    for count in 1..=20 {
+        sockets.push(write_head(server, 4, "").await);
+        until(&limiter, |stats| stats.queued == count).await;
+    }
+    let behind = limiter.submit(std::future::pending::<()>());
+    drop(busy);
+    for socket in &mut sockets[..16] {
+        assert_eq!(read_status(socket).await, "503");
+    }
+    drop(behind);
 }

@@ -50,6 +50,10 @@ pub(super) struct Admission<W> {
     pub(super) limit: usize,
     pub(super) capacity: usize,
     pub(super) is_closed: bool,
+    /// Whether a shutdown has ended its grace.
+    pub(super) is_stopping: bool,
+    /// Work that was admitted, gave its slot back and may return.
+    pub(super) set_aside: usize,
     /// Exists only while work with a weight, a priority or a key does.
     fairness: Option<Box<Fairness>>,
     adaptive: Option<Box<Adaptive>>,
@@ -62,6 +66,8 @@ impl<W> Admission<W> {
             limit,
             capacity,
             is_closed: false,
+            is_stopping: false,
+            set_aside: 0,
             queue: Queue::default(),
             fairness: None,
             adaptive: adaptive.map(Box::new),
@@ -81,7 +87,13 @@ impl<W> Admission<W> {
             let tickets = self.queue.iter().map(|(ticket, _)| ticket);
             self.fairness = Some(Box::new(Fairness::new(self.active, tickets)));
         }
-        let reason = if self.is_closed {
+        let is_returning = terms.is_returning && !self.is_stopping;
+        let patience = if is_returning {
+            Patience::Room
+        } else {
+            patience
+        };
+        let reason = if self.is_closed && !is_returning {
             Rejected::Closed
         } else if self.queue.is_empty() && self.fits(terms) {
             self.occupy(None, terms);
@@ -288,7 +300,7 @@ impl<W> Admission<W> {
 
     #[inline]
     pub(super) fn is_idle(&self) -> bool {
-        self.active == 0 && self.queue.is_empty()
+        self.active == 0 && self.queue.is_empty() && (self.set_aside == 0 || self.is_stopping)
     }
 
     /// The pieces of work that have slots.

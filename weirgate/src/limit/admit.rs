@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use super::claim::Claim;
-use super::{Acquire, Limiter, Permit, Revoked, Stats, Terms};
+use super::{Acquire, Limiter, Permit, Place, Revoked, Stats, Terms};
 use crate::error::Rejected;
 
 /// Something that admits work: a [`Limiter`], or a limit that is shared between processes.
@@ -39,9 +39,11 @@ pub trait Admit: Clone + Send + Sync + 'static {
     /// Gives the permit back, and counts its work as stopped before its end.
     fn abort(permit: Self::Permit);
 
-    /// Gives the permit back unused, and counts it as a wait that was given up. By default, as `abort`.
-    fn withdraw(permit: Self::Permit) {
+    /// Gives the permit back unused, for work that is not ready and will ask again. That counts as a
+    /// wait that was given up. By default it is an `abort`, and the work comes back as a newcomer.
+    fn set_aside(permit: Self::Permit) -> Place {
         Self::abort(permit);
+        Place::default()
     }
 
     /// The limit on waits that was set for all work, if one was.
@@ -73,8 +75,8 @@ impl Admit for Limiter {
         permit.abort();
     }
 
-    fn withdraw(permit: Permit) {
-        permit.withdraw();
+    fn set_aside(permit: Permit) -> Place {
+        permit.set_aside()
     }
 
     fn max_wait(&self) -> Option<Duration> {

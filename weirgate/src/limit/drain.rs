@@ -1,6 +1,7 @@
 //! Closing a limiter, and waiting for it to empty.
 
 use std::future::poll_fn;
+use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -57,11 +58,15 @@ impl Shared {
         let cancel_time = cancelling.elapsed();
         until_cut(grace_ends, cut, self.idle()).await;
 
-        let (mut drained, jobs) = self.edit(|state, _| {
-            state.is_stopping = true;
+        let (mut drained, jobs) = self.edit(|state, effects| {
+            // Only work that was set aside can have joined since the close.
+            let is_first = !mem::replace(&mut state.admission.is_stopping, true);
+            let set_aside = state.admission.set_aside as u64 * u64::from(is_first);
+            let cancelled = state.admission.unstarted.cancelled - cancelled_before + set_aside;
+            state.trim_queue(0, Rejected::Cancelled, effects);
             let (admission, jobs) = (&state.admission, &state.jobs);
             let drained = Drained {
-                cancelled: admission.unstarted.cancelled - cancelled_before,
+                cancelled,
                 aborted: jobs.running as u64,
                 abandoned: (admission.running() - jobs.running) as u64,
                 cancel_time,

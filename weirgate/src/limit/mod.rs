@@ -18,6 +18,7 @@ mod limiter;
 #[cfg(feature = "metrics")]
 mod meter;
 mod permit;
+mod place;
 mod request;
 mod revocation;
 mod run;
@@ -32,6 +33,7 @@ pub use admit::Admit;
 pub use builder::LimiterBuilder;
 pub use limiter::Limiter;
 pub use permit::{Acquire, Permit, Revoked};
+pub use place::Place;
 pub use request::Request;
 pub use run::{Run, TryRun};
 pub use stats::{Stats, Totals};

@@ -9,6 +9,7 @@ use pin_project_lite::pin_project;
 use tokio::sync::futures::OwnedNotified;
 
 use super::claim::Claim;
+use super::place::Place;
 use super::shared::Shared;
 use super::wait::Wait;
 use crate::error::Rejected;
@@ -37,8 +38,9 @@ impl Permit {
         self.claim.ending = Some(Ending::Aborted);
     }
 
-    pub(super) fn withdraw(mut self) {
+    pub(super) fn set_aside(mut self) -> Place {
         self.claim.ending = None;
+        Place::new(self.claim.shared.clone())
     }
 
     /// Resolves when the grace of a [`shutdown`](crate::Limiter::shutdown) has ended.

@@ -76,8 +76,6 @@ pub(super) struct State {
     pub(super) fast_slots: Option<usize>,
     /// Whether someone waits for the limiter to be idle.
     pub(super) is_watched: bool,
-    /// Whether a shutdown has ended its grace, and so minds each release.
-    pub(super) is_stopping: bool,
     /// Why callers that have not been polled since were put out of the queue.
     pub(super) refusals: BTreeMap<Ticket, Rejected>,
     /// Counts the times that a watched limiter became idle.
@@ -91,7 +89,6 @@ impl State {
         Self {
             fast_slots: None,
             is_watched: false,
-            is_stopping: false,
             admission,
             jobs: JobList::default(),
             refusals: BTreeMap::new(),
@@ -160,6 +157,7 @@ impl State {
             self.times_idle += 1;
             return true;
         }
-        self.is_watched && self.is_stopping && has_released
+        // After its grace, a shutdown minds each release.
+        self.is_watched && self.admission.is_stopping && has_released
     }
 }

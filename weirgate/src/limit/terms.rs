@@ -67,6 +67,7 @@ pub struct Terms {
     pub(super) priority: Priority,
     pub(super) key: Key,
     pub(super) max_wait: Option<Duration>,
+    pub(super) is_returning: bool,
 }
 
 impl Terms {
@@ -79,6 +80,7 @@ impl Terms {
             priority: Priority::Normal,
             key: None,
             max_wait: None,
+            is_returning: false,
         }
     }
 
@@ -91,7 +93,7 @@ impl Terms {
     /// A copy to keep with the work, unless it would be served as plain work is.
     #[inline]
     pub(super) fn boxed(&self) -> Option<Box<Self>> {
-        self.needs_fairness().then(|| Box::new(*self))
+        (self.needs_fairness() || self.is_returning).then(|| Box::new(*self))
     }
 
     /// Whether the work needs more than first come, first served.
