@@ -101,6 +101,8 @@ impl<T> Task<T> {
     }
 
     /// Whether the work has ended, or was refused.
+    ///
+    /// Its slot is free by then. So on another thread, a limiter can be idle an instant earlier.
     pub fn is_finished(&self) -> bool {
         self.job.as_ref().is_none_or(|job| job.node.has_left())
     }

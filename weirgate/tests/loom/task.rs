@@ -55,13 +55,3 @@ fn a_value_that_is_stored_as_its_task_is_detached_is_gone_when_the_group_is_idle
         assert_eq!(group.stats().totals.completed, 1);
     });
 }
-
-#[test]
-fn a_task_is_finished_once_its_limiter_is_idle() {
-    model(|| {
-        let limiter = weirgate::Limiter::new(1, 0);
-        let task = limiter.submit(async {});
-        block_on(limiter.idle());
-        assert!(task.is_finished());
-    });
-}
