@@ -345,3 +345,29 @@ fn memory_comes_back_after_a_burst_of_tasks() {
         assert!(bytes < MOST_KEPT, "{limiter:?} kept {bytes} bytes");
     }
 }
+
+#[test]
+fn a_map_gives_back_the_memory_of_a_backlog() {
+    use futures::{StreamExt, stream};
+    use weirgate::FlowExt;
+
+    const BACKLOG: usize = 100_000;
+    // One key, so that all wait in one lane, and then a key each, behind one slow item.
+    for keys in [1, BACKLOG] {
+        let runtime = runtime();
+        let work = async |n| {
+            if n == 0 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+                for _ in 0..BACKLOG / 10 {
+                    yield_now().await;
+                }
+            }
+        };
+        let input = stream::iter(0..BACKLOG).chain(stream::pending());
+        let map = input.map_per_key(64, |n| n % keys, work).window(BACKLOG);
+        let mut map = map.window_by(BACKLOG, |_| 1);
+        let counted = measure(|| _ = runtime.block_on(map.by_ref().take(BACKLOG).count()));
+        assert!(counted.bytes_max > 1_000_000, "{counted:?}");
+        assert!(counted.bytes_current < 200_000, "{counted:?}");
+    }
+}

@@ -14,7 +14,7 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 
 use super::sink::{Collect, Fold, Mode, Plain, Sink, Try, ValueOnly, WithTotal};
-use super::{FanOutFuture, Shape};
+use super::{FanOutFuture, Shape, Weighed, Weights, Window};
 
 /// Calls `f` on each of `items`, with at most `limit` of its futures running at once.
 ///
@@ -97,6 +97,7 @@ pub struct FanOut<S, F, Fut> {
     input: S,
     f: F,
     shape: Shape,
+    weights: Option<Box<Weights>>,
     future: PhantomData<fn() -> Fut>,
 }
 
@@ -108,6 +109,7 @@ impl<S, F, Fut> FanOut<S, F, Fut> {
             input,
             f,
             shape: Shape::new(limit),
+            weights: None,
             future: PhantomData,
         }
     }
@@ -130,6 +132,44 @@ impl<S, F, Fut> FanOut<S, F, Fut> {
     pub fn window(mut self, window: usize) -> Self {
         self.shape.set_window(window);
         self
+    }
+
+    /// Also bounds the total `weight` of the items that are started and not yet handed on, such as
+    /// their bytes.
+    ///
+    /// Items start in input order, and one that is heavier than `max` runs alone. One item beyond
+    /// the bound is taken from the input, to be weighed. A limiter inside the items cannot do this:
+    /// later results would keep the permits that an earlier item needs.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let files = [("a.log", 40), ("b.log", 70), ("c.log", 200)];
+    /// weirgate::fan_out(files, 16, async |(_name, size)| vec![0_u8; size])
+    ///     .window_by(100, |(_name, size)| *size)
+    ///     .for_each(async |bytes| println!("{}", bytes.len()))
+    ///     .await;
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
+    #[track_caller]
+    pub fn window_by<W, T>(mut self, max: usize, weight: W) -> FanOut<Weighed<S, W, T>, F, Fut>
+    where
+        S: Stream<Item = T>,
+        W: FnMut(&T) -> usize,
+    {
+        let weights = self.weights.get_or_insert_default();
+        FanOut {
+            input: weights
+                .add(Some(self.input), 0, max, weight)
+                .expect("there is an input"),
+            f: self.f,
+            shape: self.shape,
+            weights: self.weights,
+            future: PhantomData,
+        }
     }
 }
 
@@ -254,7 +294,8 @@ impl<S: Stream, F: FnMut(S::Item) -> Fut, Fut: Future> FanOut<S, F, Fut> {
         K: Sink<T, E>,
         M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = K::Total, Err = E>,
     {
-        FanOutFuture::new::<E>(self.input, self.f, self.shape, sink)
+        let window = Window::new(self.shape).with_weights(self.weights);
+        FanOutFuture::new::<E>(self.input, self.f, window, sink)
     }
 }
 

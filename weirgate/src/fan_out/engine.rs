@@ -13,8 +13,8 @@ use futures_core::Stream;
 use pin_project_lite::pin_project;
 use tokio::task::coop;
 
+use super::Window;
 use super::sink::{Mode, Sink};
-use super::{Shape, Window};
 use crate::owner::{Owned, owned};
 use crate::slots::Slots;
 
@@ -206,7 +206,7 @@ pin_project! {
 
 impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
     #[inline]
-    pub(super) fn new<E>(input: S, f: F, shape: Shape, sink: K) -> Self
+    pub(super) fn new<E>(input: S, f: F, window: Window<T>, sink: K) -> Self
     where
         S: Stream,
         F: FnMut(S::Item) -> Fut,
@@ -214,7 +214,7 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
         K: Sink<T, E>,
         M: Mode<Fut::Output, Ok = T, Err = E> + Mode<O, Ok = K::Total, Err = E>,
     {
-        let mut slots = Slots::with_capacity(shape.limit.min(8));
+        let mut slots = Slots::with_capacity(window.shape.limit.min(8));
         if K::IS_ASYNC {
             slots.claim(|| Item::VACANT);
         }
@@ -223,7 +223,7 @@ impl<S, F, Fut, T, K, M, O> FanOutFuture<S, F, Fut, T, K, M, O> {
             is_new: true,
             input_goes_last: false,
             running: 0,
-            window: Window::new(shape),
+            window,
             input: Some(input),
             f,
             sink,

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 
+use super::{Weighed, Weights};
 use crate::error::nonzero;
 
 /// The default window, in multiples of the limit.
@@ -42,6 +43,7 @@ pub(crate) struct Window<R> {
     results: VecDeque<Option<R>>,
     /// The results before the first gap.
     takeable: usize,
+    weights: Option<Box<Weights>>,
 }
 
 impl<R> Window<R> {
@@ -53,6 +55,39 @@ impl<R> Window<R> {
             next_out: 0,
             results: VecDeque::new(),
             takeable: 0,
+            weights: None,
+        }
+    }
+
+    /// Puts the rest of `input` under a window by weight as well.
+    #[track_caller]
+    pub(crate) fn weigh<S, W, T>(
+        &mut self,
+        input: Option<S>,
+        max: usize,
+        weight: W,
+    ) -> Option<Weighed<S, W, T>> {
+        let is_first = self.weights.is_none();
+        let weights = self.weights.get_or_insert_default();
+        if is_first && !self.shape.is_ordered {
+            // Results that wait already have no weight, so any earlier number does for them.
+            weights
+                .ended
+                .resize(self.results.len(), self.next_in.wrapping_sub(1));
+        }
+        weights.add(input, self.next_in, max, weight)
+    }
+
+    /// For a window whose input was weighed before it was made.
+    pub(super) fn with_weights(mut self, weights: Option<Box<Weights>>) -> Self {
+        self.weights = weights;
+        self
+    }
+
+    pub(crate) fn shrink(&mut self) {
+        self.results.shrink_to_fit();
+        if let Some(weights) = &mut self.weights {
+            weights.shrink();
         }
     }
 
@@ -77,6 +112,10 @@ impl<R> Window<R> {
 
     /// Makes all results takeable, those that waited behind a gap included.
     pub(crate) fn give_up_order(&mut self) {
+        if let Some(weights) = self.weights.as_mut().filter(|_| self.shape.is_ordered) {
+            let ended = self.results.iter().enumerate().filter(|it| it.1.is_some());
+            weights.ended = ended.map(|it| self.next_out.wrapping_add(it.0)).collect();
+        }
         self.shape.is_ordered = false;
         self.results.retain(Option::is_some);
         self.takeable = self.results.len();
@@ -96,6 +135,9 @@ impl<R> Window<R> {
         let is_next =
             self.results.is_empty() && (number == self.next_out || !self.shape.is_ordered);
         self.next_out = self.next_out.wrapping_add(usize::from(is_next));
+        if is_next && let Some(weights) = &self.weights {
+            weights.hand_on(number);
+        }
         is_next
     }
 
@@ -104,6 +146,9 @@ impl<R> Window<R> {
         let index = if self.shape.is_ordered {
             number.wrapping_sub(self.next_out)
         } else {
+            if let Some(weights) = &mut self.weights {
+                weights.ended.push_back(number);
+            }
             self.results.len()
         };
         match self.results.get_mut(index) {
@@ -121,6 +166,10 @@ impl<R> Window<R> {
     #[inline]
     pub(crate) fn take(&mut self) -> Option<R> {
         self.takeable = self.takeable.checked_sub(1)?;
+        if let Some(weights) = &mut self.weights {
+            let number = weights.ended.pop_front().unwrap_or(self.next_out);
+            weights.hand_on(number);
+        }
         self.next_out = self.next_out.wrapping_add(1);
         self.results.pop_front()?
     }

@@ -18,7 +18,7 @@ use tracing::Instrument;
 use super::budget::{Budget, Portion, nonzero_time};
 use super::registry::{self, Entry, Registry};
 use super::unless::unless;
-use super::{CloseResult, Report, Resource, ShuttingDown, Step};
+use super::{CloseResult, Report, Resource, ShuttingDown};
 use crate::clock;
 use crate::sync::Mutex;
 

@@ -85,7 +85,8 @@ pub trait FlowExt: Stream + Sized {
     /// As [`map_concurrent`](Self::map_concurrent), but items with the same key run one at a time,
     /// in input order.
     ///
-    /// Items that wait for their key count against the window, so a hot key slows the stream down and
+    /// A key's next item starts when the last has ended, even while the consumer is busy. Items that
+    /// wait for their key count against the window, so a hot key slows the stream down and
     /// cannot fill memory. A key that has no item costs nothing.
     ///
     /// ```
@@ -119,6 +120,46 @@ pub trait FlowExt: Stream + Sized {
         T: Send + 'static,
     {
         MapConcurrent::new(self, limit, PerKey::new(key), f)
+    }
+
+    /// As [`map_per_key`](Self::map_per_key), for items that can fail: nothing more of a key starts
+    /// after its `Err`, and the stream ends with the first `Err` that it hands on.
+    ///
+    /// In input order, all results before that one come first. Once an item has failed no more input
+    /// is taken, and later items of other keys that are still running at the end are cancelled.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let edits = stream::iter([("ann", "1"), ("ann", "x"), ("ann", "3")]);
+    /// let applied = edits.try_map_per_key(16, |edit| edit.0, async move |edit| edit.1.parse::<u8>());
+    /// assert!(matches!(applied.collect::<Vec<_>>().await[..], [Ok(1), Err(_)]));
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    fn try_map_per_key<G, K, F, Fut, T, U, E>(
+        self,
+        limit: usize,
+        key: G,
+        f: F,
+    ) -> MapPerKey<Self, G, K, F, T, Result<U, E>>
+    where
+        Self: Stream<Item = T>,
+        G: FnMut(&T) -> K,
+        K: Hash + Eq + Clone + Send + 'static,
+        F: FnOnce(T) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output = Result<U, E>> + Send + 'static,
+        T: Send + 'static,
+        U: Send + 'static,
+        E: Send + 'static,
+    {
+        self.map_per_key(limit, key, f).until(Result::is_err)
     }
 
     /// Maps the items on the threads of `pool`, and gives one result for each, in input order.
@@ -920,4 +961,4 @@ pub trait FlowExt: Stream + Sized {
 impl<S: Stream> FlowExt for S {}
 
 /// The stream of [`map_per_key`](FlowExt::map_per_key).
-pub type MapPerKey<S, G, K, F, T, R> = MapConcurrent<S, F, T, R, PerKey<G, K, T>, (usize, K)>;
+pub type MapPerKey<S, G, K, F, T, R> = MapConcurrent<S, F, T, R, PerKey<G, K>>;

@@ -7,6 +7,7 @@ mod hint;
 mod ops;
 mod read_ahead;
 
+pub use crate::fan_out::Weighed;
 pub use concurrent::MapConcurrent;
 pub use cpu::MapCpu;
 pub use ext::{FlowExt, MapPerKey};

@@ -9,33 +9,34 @@ use std::task::{Context as PollContext, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::exchange::{Inbox, Outbox};
+use super::exchange::{Ended, Inbox, Outbox, Rules, is_after};
 use crate::context::Context;
 use crate::error::Panic;
 use crate::sync::{Mutex, wake};
+use crate::task::yield_to_others;
 
 pin_project! {
     #[project = Parts]
-    pub(super) struct Lane<Tag, T, R, F, Fut> {
+    pub(super) struct Lane<T, R, F, Fut> {
         number: usize,
-        inbox: Arc<Mutex<Inbox<Tag, T>>>,
-        outbox: Arc<Mutex<Outbox<Tag, R>>>,
+        inbox: Arc<Mutex<Inbox<T>>>,
+        outbox: Arc<Mutex<Outbox<R>>>,
         f: F,
         #[pin]
         future: Option<Fut>,
-        // Set while it has an item.
-        tag: Option<Tag>,
+        rules: Rules<R>,
+        // The number of its item, while it has one.
+        running: Option<usize>,
+        // The outbox's, when this lane last looked. No later item starts.
+        first_error: Option<usize>,
         context: Context,
     }
 
-    impl<Tag, T, R, F, Fut> PinnedDrop for Lane<Tag, T, R, F, Fut> {
+    impl<T, R, F, Fut> PinnedDrop for Lane<T, R, F, Fut> {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
-            let mut inbox = this.inbox.lock();
-            inbox.is_closed = true;
-            let (unstarted, _waker) = (inbox.item.take(), inbox.lane.take());
-            drop(inbox);
-            if this.tag.is_some() || unstarted.is_some() {
+            let unstarted = mem::replace(&mut *this.inbox.lock(), Inbox::new(None));
+            if this.running.is_some() || unstarted.next().is_some() {
                 this.fail(None);
                 this.context.enter(|| this.future.set(None));
             }
@@ -43,11 +44,12 @@ pin_project! {
     }
 }
 
-impl<Tag, T, R, F, Fut> Lane<Tag, T, R, F, Fut> {
+impl<T, R, F, Fut> Lane<T, R, F, Fut> {
     pub(super) fn new(
         number: usize,
-        inbox: Arc<Mutex<Inbox<Tag, T>>>,
-        outbox: Arc<Mutex<Outbox<Tag, R>>>,
+        inbox: Arc<Mutex<Inbox<T>>>,
+        outbox: Arc<Mutex<Outbox<R>>>,
+        rules: Rules<R>,
         f: F,
     ) -> Self {
         Self {
@@ -56,13 +58,15 @@ impl<Tag, T, R, F, Fut> Lane<Tag, T, R, F, Fut> {
             outbox,
             f,
             future: None,
-            tag: None,
+            rules,
+            running: None,
+            first_error: None,
             context: Context::NONE,
         }
     }
 }
 
-impl<Tag, T, R, F, Fut> Future for Lane<Tag, T, R, F, Fut>
+impl<T, R, F, Fut> Future for Lane<T, R, F, Fut>
 where
     F: FnOnce(T) -> Fut + Clone,
     Fut: Future<Output = R>,
@@ -78,17 +82,21 @@ where
     }
 }
 
-impl<Tag, T, R, F, Fut> Parts<'_, Tag, T, R, F, Fut> {
+impl<T, R, F, Fut> Parts<'_, T, R, F, Fut> {
     #[inline]
     fn run(&mut self, cx: &mut PollContext<'_>) -> Poll<()>
     where
         F: FnOnce(T) -> Fut + Clone,
         Fut: Future<Output = R>,
     {
-        if self.tag.is_none() {
+        if self.running.is_none() {
             let mut inbox = self.inbox.lock();
             inbox.lane.get_or_insert_with(|| cx.waker().clone());
-            let Some(item) = inbox.item.take() else {
+            let is_too_late = |first| inbox.next().is_some_and(|it| is_after(it.number, first));
+            if self.first_error.is_some_and(is_too_late) {
+                return Poll::Pending;
+            }
+            let Some(item) = inbox.pop() else {
                 return if inbox.is_closed {
                     Poll::Ready(())
                 } else {
@@ -96,7 +104,7 @@ impl<Tag, T, R, F, Fut> Parts<'_, Tag, T, R, F, Fut> {
                 };
             };
             drop(inbox);
-            (*self.tag, *self.context) = (Some(item.tag), item.context);
+            (*self.running, *self.context) = (Some(item.number), item.context);
             let future = self.context.enter(|| self.f.clone()(item.input));
             self.future.set(Some(future));
         }
@@ -108,13 +116,40 @@ impl<Tag, T, R, F, Fut> Parts<'_, Tag, T, R, F, Fut> {
         }));
         *self.context = Context::NONE;
 
-        let tag = self.tag.take().expect("it has an item");
+        let (lane, number) = (*self.number, self.running.take().expect("it has an item"));
+        let is_error = self.rules.is_error(&result);
         let mut outbox = self.outbox.lock();
-        outbox.results.push((*self.number, tag, result));
+        outbox.results.push(Ended {
+            lane,
+            number,
+            result,
+        });
+        if is_error
+            && outbox
+                .first_error
+                .is_none_or(|first| is_after(first, number))
+        {
+            outbox.first_error = Some(number);
+        }
+        *self.first_error = outbox.first_error;
         let consumer = outbox.consumer.take();
         drop(outbox);
         wake(consumer);
+        if self.rules.queues {
+            self.wake_for_next(cx);
+        }
         Poll::Pending
+    }
+
+    /// The wake for an item that came while another ran has been spent on that one.
+    fn wake_for_next(&self, cx: &mut PollContext<'_>) {
+        let mut inbox = self.inbox.lock();
+        if inbox.next().is_none() && !inbox.is_closed {
+            inbox.lane.get_or_insert_with(|| cx.waker().clone());
+            return;
+        }
+        drop(inbox);
+        _ = yield_to_others::<()>(cx);
     }
 
     /// Tells the consumer that an item is lost, by a panic or else with its runtime.

@@ -3,6 +3,7 @@
 //! 1. A lane runs one item at a time, so an item that blocks holds up no other.
 //! 2. An item goes to a free lane, or else to a new one. Free lanes leave when the input has nothing
 //!    for them.
+//! 3. An item that has to wait for another goes to that one's lane, so it starts without the consumer.
 
 use std::mem;
 use std::panic::Location;
@@ -11,7 +12,7 @@ use std::task::{Poll, Waker};
 
 use slab::Slab;
 
-use super::exchange::{Inbox, Item, Outbox};
+use super::exchange::{Ended, Inbox, Item, Outbox, Rules};
 use super::lane::Lane;
 use crate::context::Context;
 use crate::owner::{Node, Owner};
@@ -19,35 +20,54 @@ use crate::sync::{Mutex, register, wake};
 use crate::task::{Executor, Job, Setup, boxed_if_large, never_fails};
 
 /// Dropping it cancels the lanes.
-pub(super) struct Lanes<Tag, T, R> {
+pub(super) struct Lanes<T, R> {
     /// The lanes are the children of its node.
     owner: Owner,
-    inboxes: Slab<Arc<Mutex<Inbox<Tag, T>>>>,
+    pub(super) rules: Rules<R>,
+    pub(super) is_stopped: bool,
+    lanes: Slab<Handle<T>>,
     free: Vec<usize>,
-    outbox: Arc<Mutex<Outbox<Tag, R>>>,
+    outbox: Arc<Mutex<Outbox<R>>>,
     /// Swapped with the outbox's.
-    results: Vec<(usize, Tag, R)>,
+    results: Vec<Ended<R>>,
 }
 
-impl<Tag, T, R> Lanes<Tag, T, R> {
+struct Handle<T> {
+    inbox: Arc<Mutex<Inbox<T>>>,
+    /// Its items whose results have not been received.
+    unreceived: usize,
+}
+
+impl<T, R> Lanes<T, R> {
     #[track_caller]
-    pub(super) fn new() -> Self {
+    pub(super) fn new(queues: bool) -> Self {
         Self {
             owner: Owner::at(Node::new(Location::caller(), None, ())),
-            inboxes: Slab::new(),
+            rules: Rules {
+                queues,
+                is_error: None,
+            },
+            is_stopped: false,
+            lanes: Slab::new(),
             free: Vec::new(),
             outbox: Arc::new(Mutex::new(Outbox::new())),
             results: Vec::new(),
         }
     }
 
-    /// Items that have been started, and whose results have not been received.
     #[inline]
-    pub(super) fn in_flight(&self) -> usize {
-        self.inboxes.len() - self.free.len()
+    pub(super) fn len(&self) -> usize {
+        self.lanes.len()
     }
 
-    /// Takes the results that have come in. If there are none, the next one wakes `consumer`.
+    /// Lanes that have an item whose result has not been received.
+    #[inline]
+    pub(super) fn busy(&self) -> usize {
+        self.lanes.len() - self.free.len()
+    }
+
+    /// Gives `each` the results that have come in, and whether their lane is now free. If there are
+    /// none, the next one wakes `consumer`.
     ///
     /// # Panics
     ///
@@ -55,7 +75,8 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
     pub(super) fn receive(
         &mut self,
         consumer: Option<&Waker>,
-    ) -> impl ExactSizeIterator<Item = (Tag, R)> {
+        mut each: impl FnMut(Ended<R>, bool),
+    ) -> usize {
         let mut outbox = self.outbox.lock();
         mem::swap(&mut outbox.results, &mut self.results);
         let failure = outbox.take_failure();
@@ -66,48 +87,73 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
             self.owner.node().stop_children();
             panic.resume();
         }
-        self.free.extend(self.results.iter().map(|(lane, ..)| lane));
-        self.results.drain(..).map(|(_, tag, result)| (tag, result))
+        let count = self.results.len();
+        for ended in self.results.drain(..) {
+            let handle = &mut self.lanes[ended.lane];
+            handle.unreceived -= 1;
+            if handle.unreceived == 0 {
+                self.free.push(ended.lane);
+            }
+            each(ended, handle.unreceived == 0);
+        }
+        count
     }
 
+    /// Gives `item` to `lane`, or else to any that is free or new. Returns which.
     #[inline]
-    pub(super) fn start<F, Fut>(&mut self, item: Item<Tag, T>, f: &F)
+    pub(super) fn start<F, Fut>(&mut self, item: Item<T>, lane: Option<usize>, f: &F) -> usize
     where
         F: FnOnce(T) -> Fut + Clone + Send + 'static,
         Fut: Future<Output = R> + Send + 'static,
-        Tag: Send + 'static,
         T: Send + 'static,
         R: Send + 'static,
     {
-        while let Some(lane) = self.free.pop() {
-            let mut inbox = self.inboxes[lane].lock();
+        let known = lane.or_else(|| self.free.pop());
+        if let Some(lane) = known {
+            let handle = &mut self.lanes[lane];
+            handle.unreceived += 1;
+            let mut inbox = handle.inbox.lock();
+            // A closed one has gone with its runtime, and is replaced.
             if !inbox.is_closed {
-                inbox.item = Some(item);
+                inbox.push(item);
                 let waker = inbox.lane.take();
                 drop(inbox);
-                return wake(waker);
+                wake(waker);
+                return lane;
             }
-            // It has gone with its runtime.
-            drop(inbox);
-            self.inboxes.remove(lane);
         }
         let f = f.clone();
-        boxed_if_large!(Fut, f = move |item| Box::pin(f(item)), self.spawn(item, f));
+        boxed_if_large!(
+            Fut,
+            f = move |item| Box::pin(f(item)),
+            self.spawn(item, known, f)
+        )
     }
 
     #[inline(never)]
-    fn spawn<F, Fut>(&mut self, item: Item<Tag, T>, f: F)
+    fn spawn<F, Fut>(&mut self, item: Item<T>, replaced: Option<usize>, f: F) -> usize
     where
-        Lane<Tag, T, R, F, Fut>: Future<Output = ()> + Send + 'static,
+        Lane<T, R, F, Fut>: Future<Output = ()> + Send + 'static,
         F: FnOnce(T) -> Fut,
     {
-        let inbox = Arc::new(Mutex::new(Inbox {
-            item: Some(item),
-            lane: None,
-            is_closed: false,
-        }));
-        let number = self.inboxes.insert(inbox.clone());
-        let lane = Lane::new(number, inbox, self.outbox.clone(), f);
+        let inbox = Arc::new(Mutex::new(Inbox::new(Some(item))));
+        let number = match replaced {
+            Some(number) => {
+                self.lanes[number].inbox = inbox.clone();
+                number
+            }
+            None => self.lanes.insert(Handle {
+                inbox: inbox.clone(),
+                unreceived: 1,
+            }),
+        };
+        let lane = Lane::new(
+            number,
+            inbox,
+            self.outbox.clone(),
+            Rules { ..self.rules },
+            f,
+        );
         let (node, mut setup) = (self.owner.node(), Setup::new(Context::NONE));
         setup.site = node.site;
         let (job, task) = Job::new(lane, setup.under(node), never_fails);
@@ -115,13 +161,30 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
         if job.join() {
             Executor::spawn_here(job);
         }
+        number
+    }
+
+    /// Gives back the memory of a backlog.
+    pub(super) fn shrink(&mut self) {
+        for (_, handle) in &self.lanes {
+            handle.inbox.lock().rest.shrink_to_fit();
+        }
+        self.outbox.lock().results.shrink_to_fit();
+        self.results.shrink_to_fit();
+        self.lanes.shrink_to_fit();
+        self.free.shrink_to_fit();
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.is_stopped = true;
+        self.owner.node().stop_children();
     }
 
     /// Has the free lanes leave.
     #[inline]
     pub(super) fn dismiss_free(&mut self) {
         for lane in self.free.drain(..) {
-            let inbox = self.inboxes.remove(lane);
+            let inbox = self.lanes.remove(lane).inbox;
             let mut inbox = inbox.lock();
             inbox.is_closed = true;
             let waker = inbox.lane.take();
@@ -140,8 +203,8 @@ impl<Tag, T, R> Lanes<Tag, T, R> {
     }
 }
 
-impl<Tag, T, R> Drop for Lanes<Tag, T, R> {
+impl<T, R> Drop for Lanes<T, R> {
     fn drop(&mut self) {
-        self.owner.node().stop_children();
+        self.stop();
     }
 }

@@ -1,6 +1,5 @@
 //! The consumer's side of the concurrent maps: pull the input, feed the lanes, order the results.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context as PollContext, Poll, Waker, ready};
@@ -14,12 +13,14 @@ use super::lanes::Lanes;
 use super::order::{AnyOrder, Order};
 use crate::budget::yield_now;
 use crate::context::Context;
-use crate::fan_out::{Shape, Window};
+use crate::fan_out::{Shape, Weighed, Window};
 use crate::stream::hint::{Hint, hint_plus};
 use crate::task::yield_to_others;
 
 /// The most items pulled in one poll.
 const PULLED_AT_ONCE: usize = 1024;
+/// Room for this many items is kept after a backlog.
+const KEPT: usize = 1024;
 
 type PollNext<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
 
@@ -28,34 +29,35 @@ pin_project! {
     /// [`map_per_key`](crate::FlowExt::map_per_key).
     #[project = Parts]
     #[must_use = "streams do nothing unless polled, and dropping this one cancels its items"]
-    pub struct MapConcurrent<S, F, T, R, O = AnyOrder, Tag = usize> {
+    pub struct MapConcurrent<S, F, T, R, O = AnyOrder> {
         // `None` once it has ended.
         #[pin]
         input: Option<S>,
         f: F,
         order: O,
-        // Items that waited for another, and may start now.
-        released: VecDeque<Item<Tag, T>>,
-        lanes: Lanes<Tag, T, R>,
+        lanes: Lanes<T, R>,
         window: Window<R>,
+        // The error that ends the stream, while the other items are being dropped.
+        last: Option<R>,
+        // The most items or lanes since memory was last given back.
+        peak: usize,
         has_yielded: bool,
         // A refill was cut short, and the task yields before the next.
         must_yield: bool,
         // Pointers, so that `Stream` needs no bounds, as in `Owned`.
-        exchange: PollNext<MapConcurrent<S, F, T, R, O, Tag>, R>,
+        exchange: PollNext<MapConcurrent<S, F, T, R, O>, R>,
         hint: Hint<S>,
     }
 }
 
-impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
+impl<S, F, O, T, R> MapConcurrent<S, F, T, R, O> {
     #[track_caller]
     pub(crate) fn new<Fut>(input: S, limit: usize, order: O, f: F) -> Self
     where
         S: Stream<Item = T>,
         F: FnOnce(T) -> Fut + Clone + Send + 'static,
         Fut: Future<Output = R> + Send + 'static,
-        O: Order<T, Tag = Tag>,
-        Tag: Send + 'static,
+        O: Order<T>,
         T: Send + 'static,
         R: Send + 'static,
     {
@@ -63,14 +65,21 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
             input: Some(input),
             f,
             order,
-            released: VecDeque::new(),
-            lanes: Lanes::new(),
+            lanes: Lanes::new(O::QUEUES),
             window: Window::new(Shape::new(limit)),
+            last: None,
+            peak: 0,
             has_yielded: false,
             must_yield: false,
             exchange: |map, cx| map.project().exchange(cx),
             hint: hint_plus,
         }
+    }
+
+    /// Ends the stream with the first result for which `is_error` is true.
+    pub(crate) fn until(mut self, is_error: fn(&R) -> bool) -> Self {
+        self.lanes.rules.is_error = Some(is_error);
+        self
     }
 
     /// Hands each result on as soon as it is there.
@@ -92,9 +101,44 @@ impl<S, F, O, Tag, T, R> MapConcurrent<S, F, T, R, O, Tag> {
         self.window.shape.set_window(window);
         self
     }
+
+    /// Also bounds the items by their weight, as [`FanOut::window_by`](crate::FanOut::window_by) does.
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
+    #[track_caller]
+    pub fn window_by<W, Fut>(
+        mut self,
+        max: usize,
+        weight: W,
+    ) -> MapConcurrent<Weighed<S, W, T>, F, T, R, O>
+    where
+        W: FnMut(&T) -> usize,
+        S: Stream<Item = T>,
+        F: FnOnce(T) -> Fut + Clone + Send + 'static,
+        Fut: Future<Output = R> + Send + 'static,
+        O: Order<T>,
+        T: Send + 'static,
+        R: Send + 'static,
+    {
+        MapConcurrent {
+            input: self.window.weigh(self.input, max, weight),
+            f: self.f,
+            order: self.order,
+            lanes: self.lanes,
+            window: self.window,
+            last: self.last,
+            peak: self.peak,
+            has_yielded: self.has_yielded,
+            must_yield: self.must_yield,
+            exchange: |map, cx| map.project().exchange(cx),
+            hint: hint_plus,
+        }
+    }
 }
 
-impl<S, F, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag> {
+impl<S, F, O, T, R> Stream for MapConcurrent<S, F, T, R, O> {
     type Item = R;
 
     #[inline]
@@ -107,22 +151,30 @@ impl<S, F, O, Tag, T, R> Stream for MapConcurrent<S, F, T, R, O, Tag> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.hint)(self.input.as_ref(), self.window.len())
+        let held = self.window.len() + usize::from(self.last.is_some());
+        let (least, most) = (self.hint)(self.input.as_ref(), held);
+        (
+            self.lanes.rules.is_error.map_or(least, |_| least.min(1)),
+            most,
+        )
     }
 }
 
-impl<S, F, Fut, O, Tag, T, R> Parts<'_, S, F, T, R, O, Tag>
+impl<S, F, Fut, O, T, R> Parts<'_, S, F, T, R, O>
 where
     S: Stream<Item = T>,
     F: FnOnce(T) -> Fut + Clone + Send + 'static,
     Fut: Future<Output = R> + Send + 'static,
-    O: Order<T, Tag = Tag>,
-    Tag: Send + 'static,
+    O: Order<T>,
     T: Send + 'static,
     R: Send + 'static,
 {
     fn exchange(&mut self, cx: &mut PollContext<'_>) -> Poll<Option<R>> {
-        if self.lanes.in_flight() > 0 {
+        if self.lanes.is_stopped {
+            ready!(self.lanes.poll_gone(cx.waker()));
+            return Poll::Ready(self.last.take());
+        }
+        if self.lanes.busy() > 0 {
             self.receive(None);
         }
         loop {
@@ -130,8 +182,17 @@ where
                 return yield_now(cx);
             }
             let result = self.window.take();
+            if result
+                .as_ref()
+                .is_some_and(|it| self.lanes.rules.is_error(it))
+            {
+                self.lanes.stop();
+                (*self.last, *self.window) = (result, Window::new(self.window.shape));
+                return self.exchange(cx);
+            }
             self.refill(cx);
-            if self.input.is_none() && self.lanes.in_flight() == 0 && self.released.is_empty() {
+            self.shrink_after_backlog();
+            if self.input.is_none() && self.lanes.busy() == 0 {
                 if result.is_none() {
                     ready!(self.lanes.poll_gone(cx.waker()));
                 }
@@ -141,10 +202,10 @@ where
                 *self.has_yielded = false;
                 return Poll::Ready(result);
             }
-            if self.lanes.in_flight() == 0 {
+            if self.lanes.busy() == 0 {
                 return Poll::Pending;
             }
-            if self.lanes.in_flight() > 1 && !std::mem::replace(self.has_yielded, true) {
+            if self.lanes.busy() > 1 && !std::mem::replace(self.has_yielded, true) {
                 // Going to the back of the run queue lets all the lanes report before the next look.
                 return yield_to_others(cx);
             }
@@ -155,24 +216,37 @@ where
     }
 
     fn receive(&mut self, consumer: Option<&Waker>) -> usize {
-        let results = self.lanes.receive(consumer);
-        let count = results.len();
-        for (tag, result) in results {
-            let (number, successor) = self.order.depart(tag);
-            self.window.store(number, result);
-            self.released.extend(successor);
+        let (is_error, mut has_error) = (self.lanes.rules.is_error, false);
+        let count = self.lanes.receive(consumer, |ended, is_free| {
+            has_error |= is_error.is_some_and(|is_error| is_error(&ended.result));
+            self.window.store(ended.number, ended.result);
+            if is_free {
+                self.order.free(ended.lane);
+            }
+        });
+        if has_error {
+            // No later result would be handed on.
+            self.input.set(None);
         }
         count
+    }
+
+    #[inline]
+    fn shrink_after_backlog(&mut self) {
+        let size = self.window.len().max(self.lanes.len());
+        *self.peak = size.max(*self.peak);
+        if *self.peak > KEPT && size < *self.peak / 8 {
+            *self.peak = size;
+            self.window.shrink();
+            self.lanes.shrink();
+            self.order.shrink();
+        }
     }
 
     fn refill(&mut self, cx: &mut PollContext<'_>) {
         let limit = self.window.shape.limit;
         let (mut pulled, mut is_input_idle) = (0, false);
-        while self.window.takeable() < limit && self.lanes.in_flight() < limit {
-            if let Some(item) = self.released.pop_front() {
-                self.lanes.start(item, self.f);
-                continue;
-            }
+        while self.window.takeable() < limit && self.lanes.busy() < limit {
             let input = self.input.as_mut().as_pin_mut();
             let Some(input) = input.filter(|_| self.window.has_room()) else {
                 break;
@@ -185,15 +259,18 @@ where
             pulled += 1;
             match input.poll_next(cx) {
                 Poll::Ready(Some(input)) => {
-                    let (tag, context) = (self.window.admit(), Context::current());
-                    let item = Item {
-                        tag,
-                        input,
-                        context,
-                    };
-                    if let Some(item) = self.order.arrive(item) {
-                        self.lanes.start(item, self.f);
-                    }
+                    self.order.place(input, |input, lane| {
+                        let (number, context) = (self.window.admit(), Context::current());
+                        self.lanes.start(
+                            Item {
+                                number,
+                                input,
+                                context,
+                            },
+                            lane,
+                            self.f,
+                        )
+                    });
                 }
                 Poll::Ready(None) => self.input.set(None),
                 Poll::Pending => {
@@ -209,13 +286,16 @@ where
     }
 }
 
-impl<S, F, T, R, O, Tag> FusedStream for MapConcurrent<S, F, T, R, O, Tag> {
+impl<S, F, T, R, O> FusedStream for MapConcurrent<S, F, T, R, O> {
     fn is_terminated(&self) -> bool {
-        self.input.is_none() && self.window.len() == 0 && self.lanes.are_gone()
+        self.input.is_none()
+            && self.window.len() == 0
+            && self.last.is_none()
+            && self.lanes.are_gone()
     }
 }
 
-impl<S, F, T, R, O, Tag> fmt::Debug for MapConcurrent<S, F, T, R, O, Tag> {
+impl<S, F, T, R, O> fmt::Debug for MapConcurrent<S, F, T, R, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("MapConcurrent")
             .field(&self.window.shape)

@@ -1,20 +1,21 @@
-//! Which items of a concurrent map must wait for others.
+//! Which items of a concurrent map must wait for others. They do so in the lane of those others.
 
+use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 
-use super::exchange::Item;
-
 pub trait Order<T> {
-    /// Goes with an item to its lane, and comes back with the result.
-    type Tag;
+    /// Whether a busy lane may be given more items.
+    const QUEUES: bool;
 
-    /// Gives the item, whose tag is its number, back if it may start now.
-    fn arrive(&mut self, item: Item<usize, T>) -> Option<Item<Self::Tag, T>>;
+    /// Calls `start` with the item and the lane that it has to wait in, if there is one. That gives
+    /// the lane that it went to.
+    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize);
 
-    /// Gives the number of an item that has ended, and the item that may start in its place.
-    fn depart(&mut self, tag: Self::Tag) -> (usize, Option<Item<Self::Tag, T>>);
+    /// All results of `lane` have been received.
+    fn free(&mut self, _lane: usize) {}
+
+    fn shrink(&mut self) {}
 }
 
 /// No item waits for another.
@@ -22,64 +23,54 @@ pub trait Order<T> {
 pub struct AnyOrder;
 
 impl<T> Order<T> for AnyOrder {
-    type Tag = usize;
+    const QUEUES: bool = false;
 
     #[inline]
-    fn arrive(&mut self, item: Item<usize, T>) -> Option<Item<usize, T>> {
-        Some(item)
-    }
-
-    #[inline]
-    fn depart(&mut self, number: usize) -> (usize, Option<Item<usize, T>>) {
-        (number, None)
+    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize) {
+        start(input, None);
     }
 }
 
 /// An item waits for the earlier ones with its key.
 #[derive(Debug)]
-pub struct PerKey<G, K, T> {
+pub struct PerKey<G, K> {
     key_of: G,
-    /// Has an entry for each key that has an item running.
-    waiting: HashMap<K, VecDeque<Item<usize, T>>>,
+    /// The lane of each key that has one, and the other way round.
+    lanes: HashMap<K, usize>,
+    keys: foldhash::HashMap<usize, K>,
 }
 
-impl<G, K, T> PerKey<G, K, T> {
+impl<G, K> PerKey<G, K> {
     pub(crate) fn new(key_of: G) -> Self {
-        let waiting = HashMap::new();
-        Self { key_of, waiting }
+        Self {
+            key_of,
+            lanes: HashMap::new(),
+            keys: foldhash::HashMap::default(),
+        }
     }
 }
 
-impl<G: FnMut(&T) -> K, K: Hash + Eq + Clone, T> Order<T> for PerKey<G, K, T> {
-    type Tag = (usize, K);
+impl<G: FnMut(&T) -> K, K: Hash + Eq + Clone, T> Order<T> for PerKey<G, K> {
+    const QUEUES: bool = true;
 
-    fn arrive(&mut self, item: Item<usize, T>) -> Option<Item<Self::Tag, T>> {
-        match self.waiting.entry((self.key_of)(&item.input)) {
-            Entry::Occupied(mut line) => {
-                line.get_mut().push_back(item);
-                None
-            }
-            Entry::Vacant(line) => {
-                let key = line.key().clone();
-                line.insert(VecDeque::new());
-                Some(keyed(item, key))
+    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize) {
+        match self.lanes.entry((self.key_of)(&input)) {
+            Entry::Occupied(lane) => _ = start(input, Some(*lane.get())),
+            Entry::Vacant(entry) => {
+                let key = entry.key().clone();
+                self.keys.insert(*entry.insert(start(input, None)), key);
             }
         }
     }
 
-    fn depart(&mut self, (number, key): Self::Tag) -> (usize, Option<Item<Self::Tag, T>>) {
-        let next = self.waiting.get_mut(&key).and_then(VecDeque::pop_front);
-        if next.is_none() {
-            self.waiting.remove(&key);
+    fn free(&mut self, lane: usize) {
+        if let Some(key) = self.keys.remove(&lane) {
+            self.lanes.remove(&key);
         }
-        (number, next.map(|item| keyed(item, key)))
     }
-}
 
-fn keyed<K, T>(item: Item<usize, T>, key: K) -> Item<(usize, K), T> {
-    Item {
-        tag: (item.tag, key),
-        input: item.input,
-        context: item.context,
+    fn shrink(&mut self) {
+        self.lanes.shrink_to_fit();
+        self.keys.shrink_to_fit();
     }
 }

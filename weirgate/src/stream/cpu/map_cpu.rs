@@ -12,6 +12,7 @@ use pin_project_lite::pin_project;
 use super::batch::TARGET;
 use super::queue::{BatchQueue, Outcome};
 use crate::error::{Rejected, nonzero};
+use crate::fan_out::{Weighed, Weights};
 use crate::pool::Pool;
 use crate::stream::hint::{Hint, hint_plus};
 
@@ -31,6 +32,7 @@ pin_project! {
         f: F,
         queue: BatchQueue<T, R>,
         window: Option<usize>,
+        weights: Option<Box<Weights>>,
         // Counts of the items taken from the input, and of those collected from the queue.
         taken: u64,
         collected: u64,
@@ -56,6 +58,7 @@ impl<S, F, T, R> MapCpu<S, F, T, R> {
             f,
             queue: BatchQueue::new(pool),
             window: None,
+            weights: None,
             taken: 0,
             collected: 0,
             mapped: Vec::new().into_iter(),
@@ -79,6 +82,36 @@ impl<S, F, T, R> MapCpu<S, F, T, R> {
         self
     }
 
+    /// Also bounds the items by their weight, as [`FanOut::window_by`](crate::FanOut::window_by) does.
+    ///
+    /// # Panics
+    ///
+    /// If `max` is 0.
+    #[track_caller]
+    pub fn window_by<W>(mut self, max: usize, weight: W) -> MapCpu<Weighed<S, W, T>, F, T, R>
+    where
+        W: FnMut(&T) -> usize,
+        S: Stream<Item = T>,
+        F: FnOnce(T) -> R + Clone + Send + 'static,
+        T: Send + 'static,
+        R: Send + 'static,
+    {
+        let weights = self.weights.get_or_insert_default();
+        MapCpu {
+            input: weights.add(self.input, self.taken as usize, max, weight),
+            f: self.f,
+            queue: self.queue,
+            window: self.window,
+            weights: self.weights,
+            taken: self.taken,
+            collected: self.collected,
+            mapped: self.mapped,
+            refused: self.refused,
+            poll_batch: MapCpu::poll_batch,
+            hint: hint_plus,
+        }
+    }
+
     fn held(&self) -> usize {
         (self.taken - self.collected) as usize + self.mapped.len() + self.refused.len()
     }
@@ -94,6 +127,9 @@ impl<S, F, T, R> Stream for MapCpu<S, F, T, R> {
             ready!((self.poll_batch)(self.as_mut(), cx));
         }
         budget.made_progress();
+        if let Some(weights) = &self.weights {
+            weights.hand_on((self.taken as usize).wrapping_sub(self.held()));
+        }
         let this = self.project();
         let mapped = this.mapped.next().map(Ok);
         Poll::Ready(mapped.or_else(|| this.refused.next().map(Err)))
