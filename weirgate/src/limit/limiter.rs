@@ -46,6 +46,7 @@ use crate::task::{boxed_if_large, error_of, forbid_in_async, never_fails};
 /// held by such work. Give each level a limiter of its own, and always enter them in the same order.
 /// A [`max_wait`](crate::LimiterBuilder::max_wait) turns that deadlock into [`Rejected::TimedOut`].
 #[derive(Clone)]
+#[doc(alias = "ConcurrentReducer")]
 pub struct Limiter {
     pub(super) shared: Arc<Shared>,
 }

@@ -53,6 +53,7 @@ struct Hook {
 /// # Panics
 ///
 /// If the C library has no room for one more exit handler.
+#[doc(alias = "ShutdownQueue")]
 pub fn at_exit<R: CloseResult>(
     name: impl Into<String>,
     close: impl FnOnce() -> R + Send + 'static,

@@ -43,6 +43,7 @@ use crate::sync::Mutex;
 /// # }
 /// ```
 #[derive(Clone)]
+#[doc(alias = "ShutdownQueue")]
 pub struct Shutdown {
     pub(super) shared: Arc<Shared>,
 }

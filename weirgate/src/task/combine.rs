@@ -59,6 +59,7 @@ impl<T: Clone + Send + Sync + 'static> Running<T> for Deferred<T> {
 ///
 /// Dropping the call cancels all the tasks. In a `select!` loop, keep the future and poll it again.
 #[track_caller]
+#[doc(alias = "awaitAny")]
 pub fn any<T, R: Running<T>>(tasks: impl IntoIterator<Item = R>) -> Any<T, R> {
     let tasks = Vec::from_iter(tasks.into_iter().map(R::into_future));
     assert!(!tasks.is_empty(), "`tasks` must not be empty");
@@ -120,6 +121,7 @@ impl<T, R: Running<T>> Future for Any<T, R> {
 ///
 /// Dropping the call cancels all the tasks.
 #[track_caller]
+#[doc(alias = "awaitAnyAndCancelOthers")]
 pub fn race<T, R>(tasks: impl IntoIterator<Item = R>) -> Race<T>
 where
     T: Send + 'static,

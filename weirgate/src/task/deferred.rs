@@ -38,6 +38,7 @@ use crate::sync::{Mutex, WakeAll};
 /// # }
 /// ```
 #[must_use = "dropping the last clone of a `Deferred` cancels its work"]
+#[doc(alias = "DeferredValue")]
 pub struct Deferred<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
