@@ -9,10 +9,10 @@ use futures_core::Stream;
 use super::concurrent::{AnyOrder, MapConcurrent, PerKey};
 use super::cpu::MapCpu;
 use super::ops::{
-    BufferUntilChanged, BufferedSliding, CombineLatest, Debounce, DebounceBatch,
-    DistinctUntilChanged, DistinctUntilChangedBy, Edge, ExhaustMap, IdleTimeout, OkValues, OnOk,
-    Pairwise, ResumeOnError, ScanWith, SkipLast, SkipUntil, SwitchMap, TakeLast, Throttle,
-    Windowed, WithLatestFrom,
+    Batch, BufferUntilChanged, BufferedSliding, CombineLatest, Debounce, DebounceBatch,
+    DistinctUntilChanged, DistinctUntilChangedBy, Edge, ExhaustMap, IdleTimeout, MapLatest,
+    OkValues, OnOk, Pairwise, ResumeOnError, Sample, ScanWith, SkipLast, SkipUntil, SwitchMap,
+    TakeLast, Throttle, Windowed, WithLatestFrom,
 };
 use super::read_ahead::{ConcatMapEager, Overflow, Prefetch};
 use crate::context::Context;
@@ -25,9 +25,9 @@ use crate::task::{Task, spawn};
 ///
 /// # Time
 ///
-/// In `debounce`, `debounce_batch` and the throttles, time counts from when an item is taken from
-/// the input, and a timer that is due is served before the next item. Among items that come
-/// microseconds apart, the clock is read only once in up to 32.
+/// In `batch`, `debounce`, `debounce_batch`, `sample` and the throttles, time counts from when an
+/// item is taken from the input, and a timer that is due is served before the next item. Among items
+/// that come microseconds apart, the clock is read only once in up to 32.
 ///
 /// # Cancel safety
 ///
@@ -71,7 +71,7 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// If `limit` is 0.
     #[track_caller]
-    #[doc(alias("flatMapMerge", "mergeMap", "mapAsync"))]
+    #[doc(alias("flatMapMerge", "mergeMap", "mapAsync", "mapParallel", "Flow.async"))]
     fn map_concurrent<F, Fut, T>(self, limit: usize, f: F) -> MapConcurrent<Self, F, T, Fut::Output>
     where
         Self: Stream<Item = T>,
@@ -536,6 +536,48 @@ pub trait FlowExt: Stream + Sized {
         ResumeOnError::new(self, f)
     }
 
+    /// Gathers items, and gives them once there are `max_len`, `max_wait` after the first of them, or
+    /// when the input ends.
+    ///
+    /// A batch is never empty. [`max_weight`](crate::stream::Batch::max_weight) bounds its bytes too.
+    /// A `max_wait` of zero gives each item alone; for all that is ready, use `futures`'
+    /// `ready_chunks`. The input is not read while the consumer is busy: see [Time](FlowExt#time).
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output      [ab]          [c]   [d]|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
+    /// let output: Vec<_> = input.batch(2, ms(100)).collect().await;
+    /// assert_eq!(output, [vec!['a', 'b'], vec!['c'], vec!['d']]);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `max_len` is 0.
+    #[track_caller]
+    #[doc(alias(
+        "bufferTime",
+        "bufferTimeout",
+        "chunked",
+        "chunks_timeout",
+        "groupedWithin"
+    ))]
+    fn batch(self, max_len: usize, max_wait: Duration) -> Batch<Self, Self::Item> {
+        Batch::new(self, max_len, Duration::MAX).max_wait(max_wait)
+    }
+
     /// Gives an item once `quiet` has passed without a newer one.
     ///
     /// The end of the input gives the waiting item at once. An input that is never quiet gives
@@ -596,7 +638,7 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// If `max_len` is 0.
     #[track_caller]
-    #[doc(alias("bufferDebounce", "debouncedBuffer"))]
+    #[doc(alias("bufferDebounce", "debouncedBuffer", "bufferingDebounce"))]
     fn debounce_batch(self, quiet: Duration, max_len: usize) -> DebounceBatch<Self, Self::Item> {
         DebounceBatch::new(self, quiet, max_len)
     }
@@ -651,7 +693,7 @@ pub trait FlowExt: Stream + Sized {
     /// assert_eq!(output, ['c', 'd']);
     /// # }
     /// ```
-    #[doc(alias("auditTime", "throttleLast", "sample"))]
+    #[doc(alias("audit", "auditTime"))]
     fn throttle_trailing(self, period: Duration) -> Throttle<Self, Self::Item> {
         Throttle::new(self, Edge::Trailing, period)
     }
@@ -683,6 +725,42 @@ pub trait FlowExt: Stream + Sized {
     #[doc(alias("throttleLatest", "throttleTime"))]
     fn throttle_both(self, period: Duration) -> Throttle<Self, Self::Item> {
         Throttle::new(self, Edge::Both, period)
+    }
+
+    /// At each tick of a fixed clock, gives the newest item since the tick before, if there is one.
+    ///
+    /// The clock starts at the first poll and ticks every `period`, whatever the input does. An item
+    /// that is taken just at a tick belongs to the next. The stream ends with its input, and drops
+    /// an item whose tick has not come: [`throttle_trailing`](Self::throttle_trailing) always gives
+    /// the last item.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320
+    /// input   a   b   c               d|
+    /// output            c              |
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
+    /// let output: Vec<_> = input.sample(ms(100)).collect().await;
+    /// assert_eq!(output, ['c']);
+    /// # }
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `period` is zero.
+    #[track_caller]
+    #[doc(alias("sampleTime", "throttleLast"))]
+    fn sample(self, period: Duration) -> Sample<Self, Self::Item> {
+        Sample::new(self, period)
     }
 
     /// Gives the items as `Ok`, until the input keeps the consumer waiting for `limit`. Then it
@@ -842,6 +920,42 @@ pub trait FlowExt: Stream + Sized {
         SwitchMap::new(self, f)
     }
 
+    /// Maps each item to a future and gives its output, unless a newer item comes first and drops it.
+    ///
+    /// This is [`switch_map`](Self::switch_map) for a future, so a newer item wins a tie, and the last
+    /// item's future runs to its end. The future is polled by the consumer, and is not spawned.
+    ///
+    /// ```text
+    /// ms      0   40  80  120 160 200 240 280 320 360
+    /// input   a   b   c               d|
+    /// output                    C               D|
+    /// ```
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+    /// let ms = Duration::from_millis;
+    /// # let gaps = stream::iter([('a', 0), ('b', 40), ('c', 40), ('d', 160)]);
+    /// # let input = gaps.then(async |(item, gap)| { tokio::time::sleep(ms(gap)).await; item });
+    /// let output = input.map_latest(async |letter| {
+    ///     tokio::time::sleep(ms(100)).await;
+    ///     letter.to_ascii_uppercase()
+    /// });
+    /// assert_eq!(output.collect::<Vec<_>>().await, ['C', 'D']);
+    /// # }
+    /// ```
+    #[doc(alias("mapLatest", "collectLatest", "switchMapSingle"))]
+    fn map_latest<F, Fut>(self, f: F) -> MapLatest<Self, F, Fut, Fut::Output>
+    where
+        F: FnMut(Self::Item) -> Fut,
+        Fut: Future,
+    {
+        MapLatest::new(self, f)
+    }
+
     /// Maps an item to a stream and gives its items. Until it ends, input is dropped without a call
     /// to `f`.
     ///
@@ -880,6 +994,9 @@ pub trait FlowExt: Stream + Sized {
     /// and [`dropped`](crate::stream::Prefetch::dropped) counts the losses. The task starts at the
     /// first poll, with that poll's [`context`](crate::context), and dropping the stream cancels it.
     ///
+    /// `prefetch(0, Overflow::DropNewest)` has no buffer: it drops each item that the consumer is not
+    /// waiting for.
+    ///
     /// ```text
     /// input          -1-2-3-4|
     /// consumer asks  ^---------^-^-^-^     capacity 2
@@ -901,10 +1018,12 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// # Panics
     ///
-    /// If `capacity` is 0. The consumer panics, after the items already read, if the input did or if
-    /// the task's runtime shut down before the input ended.
+    /// If `capacity` is 0 and `overflow` is not [`DropNewest`](Overflow::DropNewest). The consumer
+    /// panics, after the items already read, if the input did or if the task's runtime shut down
+    /// before the input ended.
     #[track_caller]
-    #[doc(alias("buffer", "conflate", "onBackpressureBuffer", "onBackpressureLatest"))]
+    #[doc(alias("buffer", "conflate"))]
+    #[doc(alias("onBackpressureBuffer", "onBackpressureDrop", "onBackpressureLatest"))]
     fn prefetch(self, capacity: usize, overflow: Overflow) -> Prefetch<Self, Self::Item>
     where
         Self: Send + 'static,

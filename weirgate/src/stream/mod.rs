@@ -12,9 +12,9 @@ pub use concurrent::MapConcurrent;
 pub use cpu::MapCpu;
 pub use ext::{FlowExt, MapPerKey};
 pub use ops::{
-    BufferUntilChanged, BufferedSliding, CombineLatest, Debounce, DebounceBatch,
-    DistinctUntilChanged, DistinctUntilChangedBy, ExhaustMap, IdleTimeout, OkValues, OnOk,
-    Pairwise, RaceStreams, ResumeOnError, ScanWith, SkipLast, SkipUntil, SwitchMap, TakeLast,
-    Throttle, Windowed, WithLatestFrom, race_streams,
+    Batch, BufferUntilChanged, BufferedSliding, CombineLatest, Debounce, DebounceBatch,
+    DistinctUntilChanged, DistinctUntilChangedBy, ExhaustMap, IdleTimeout, MapLatest, OkValues,
+    OnOk, Pairwise, RaceStreams, ResumeOnError, Sample, ScanWith, SkipLast, SkipUntil, SwitchMap,
+    TakeLast, Throttle, Windowed, WithLatestFrom, race_streams,
 };
 pub use read_ahead::{ConcatMapEager, Overflow, Prefetch};

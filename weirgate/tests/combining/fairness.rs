@@ -152,6 +152,7 @@ fn a_loop_over_endless_input_lets_other_tasks_run() {
         yields(silent().with_latest_from(endless())).await;
         yields(endless().combine_latest(silent())).await;
         yields(endless().switch_map(|_| silent())).await;
+        yields(endless().map_latest(|_| pending::<()>())).await;
         yields(endless().exhaust_map(|_| silent())).await;
         yields(endless().exhaust_map(|_| stream::empty::<u64>())).await;
         yields(endless().concat_map_eager(2, 2, |_| stream::empty::<u64>())).await;
@@ -185,6 +186,8 @@ fn the_flatteners_take_borrowed_items_and_boxed_streams_inside_a_task() {
         let rows = |id: &u64| stream::iter([*id]).boxed();
         let switched = stream::iter(&ids).switch_map(rows);
         assert_eq!(switched.collect::<Vec<_>>().await, [2]);
+        let latest = stream::iter(&ids).map_latest(async |id| *id);
+        assert_eq!(latest.collect::<Vec<_>>().await, [2]);
         let mut exhausted = stream::iter(&ids).exhaust_map(|id| stream::iter([id]).boxed());
         assert_eq!(exhausted.next().await, Some(&1));
         let eager = stream::iter(&ids).concat_map_eager(2, 2, |id| backlog([*id]).take(1));

@@ -137,6 +137,31 @@ fn switch_map_matches_its_model() {
 }
 
 #[test]
+fn map_latest_matches_its_model() {
+    check(async |case| {
+        let takes = |n: u64| case.others[n as usize].end / 40 * 10;
+        let (mut main, mut running) = (Cursor::new(&case.main, 0), None);
+        let expected = model(case.pause, |now| {
+            if let Some(n) = main.newest(now) {
+                running = Some((n, now + takes(n)));
+            }
+            match running.take_if(|(_, done)| *done <= now) {
+                Some((n, _)) => Ready(Some(n)),
+                None if running.is_none() && main.has_ended(now) => Ready(None),
+                None => Pending,
+            }
+        });
+        let stream = case.main.play().map_latest(|n| async move {
+            if takes(n) > 0 {
+                sleep(ms(takes(n))).await;
+            }
+            n
+        });
+        assert_eq!(record(stream, case.pause).await, expected, "{case:?}");
+    });
+}
+
+#[test]
 fn exhaust_map_matches_its_model_and_calls_f_for_the_winners_only() {
     check(async |case| {
         let (mut main, mut inner) = (Cursor::new(&case.main, 0), None::<Cursor>);

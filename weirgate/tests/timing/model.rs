@@ -95,6 +95,39 @@ impl<T> Model<'_, T> {
     }
 }
 
+fn weight(item: &usize) -> usize {
+    [4, 0, 6, 3, 3, 5, 11, 0, 10, 1, 1, 1, usize::MAX][item % 13]
+}
+
+impl Model<'_, Vec<usize>> {
+    fn batches(&mut self, max_weight: usize) {
+        let is_weighed = max_weight < usize::MAX;
+        let total = |batch: &[usize]| {
+            let weights = batch.iter().filter(|_| is_weighed).map(weight);
+            weights.fold(0, usize::saturating_add)
+        };
+        let mut left_over = None;
+        while let Some((first, taken)) =
+            (left_over.take()).or_else(|| Some((self.take()?, self.now)))
+        {
+            let (mut batch, due) = (vec![first], taken + self.case.max_wait);
+            while batch.len() < self.case.max_len && total(&batch) < max_weight {
+                if due <= self.next_time() {
+                    self.now = self.now.max(due);
+                    break;
+                }
+                let Some(item) = self.take() else { break };
+                batch.push(item);
+                if total(&batch) > max_weight {
+                    left_over = batch.pop().map(|item| (item, self.now));
+                    break;
+                }
+            }
+            self.give(batch, self.now);
+        }
+    }
+}
+
 fn check<S>(operator: fn(Timeline, &Case) -> S, run: fn(&mut Model<S::Item>))
 where
     S: FusedStream<Item: PartialEq + std::fmt::Debug + Send> + Send + 'static,
@@ -131,6 +164,39 @@ fn debounce_batch_matches_its_model() {
             batches.max_wait(ms(case.max_wait))
         },
         |model| model.bursts(model.case.max_len, |burst| burst),
+    );
+}
+
+#[test]
+fn batch_matches_its_model() {
+    check(
+        |input, case| input.batch(case.max_len, ms(case.max_wait)),
+        |model| model.batches(usize::MAX),
+    );
+}
+
+#[test]
+fn a_batch_with_a_max_weight_matches_its_model() {
+    check(
+        |input, case| (input.batch(case.max_len, ms(case.max_wait))).max_weight(10, weight),
+        |model| model.batches(10),
+    );
+}
+
+#[test]
+fn sample_matches_its_model() {
+    check(
+        |input, case| input.sample(ms(case.period + 10)),
+        |model| {
+            let period = model.case.period + 10;
+            while let Some(first) = model.take() {
+                let tick = (model.now / period + 1) * period;
+                let newest = model.last_before(tick).unwrap_or(first);
+                if model.next_time() >= tick {
+                    model.give(newest, tick);
+                }
+            }
+        },
     );
 }
 

@@ -16,7 +16,12 @@ use crate::support::{Probe, ms, on_both_runtimes, on_paused_clock, waiting};
 type Input = BoxStream<'static, u64>;
 
 /// The operators that swallow items, each with a timer that no item puts off.
-const SWALLOWING: [fn(Input, Duration) -> Input; 5] = [
+const SWALLOWING: [fn(Input, Duration) -> Input; 7] = [
+    |input, time| {
+        let batches = input.batch(usize::MAX, time).max_weight(usize::MAX, |_| 1);
+        batches.map(|batch| batch[batch.len() - 1]).boxed()
+    },
+    |input, time| input.sample(time).boxed(),
     |input, time| input.debounce(time).max_wait(time).boxed(),
     |input, time| {
         let batches = input.debounce_batch(time, usize::MAX).max_wait(time);

@@ -2,6 +2,7 @@
 
 pub(super) mod common;
 
+mod batch;
 mod buffer_until_changed;
 mod buffered_sliding;
 mod combine_latest;
@@ -10,10 +11,12 @@ mod debounce_batch;
 mod distinct_until_changed;
 mod exhaust_map;
 mod idle_timeout;
+mod map_latest;
 mod on_ok;
 mod pairwise;
 mod race_streams;
 mod resume_on_error;
+mod sample;
 mod scan_with;
 mod skip_last;
 mod skip_until;
@@ -23,6 +26,7 @@ mod throttle;
 mod windowed;
 mod with_latest_from;
 
+pub use batch::Batch;
 pub use buffer_until_changed::BufferUntilChanged;
 pub use buffered_sliding::BufferedSliding;
 pub use combine_latest::CombineLatest;
@@ -31,10 +35,12 @@ pub use debounce_batch::DebounceBatch;
 pub use distinct_until_changed::{DistinctUntilChanged, DistinctUntilChangedBy};
 pub use exhaust_map::ExhaustMap;
 pub use idle_timeout::IdleTimeout;
+pub use map_latest::MapLatest;
 pub use on_ok::{OkValues, OnOk};
 pub use pairwise::Pairwise;
 pub use race_streams::{RaceStreams, race_streams};
 pub use resume_on_error::ResumeOnError;
+pub use sample::Sample;
 pub use scan_with::ScanWith;
 pub use skip_last::SkipLast;
 pub use skip_until::SkipUntil;

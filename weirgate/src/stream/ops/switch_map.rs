@@ -33,6 +33,34 @@ impl<S, F, I> SwitchMap<S, F, I> {
             read_budget: ReadBudget::default(),
         }
     }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.input.has_ended() && self.inner.has_ended()
+    }
+}
+
+impl<S: Stream, F, I: Stream> SwitchMap<S, F, I> {
+    /// Polls for the next item. `open` makes an inner stream with `f`.
+    #[inline]
+    pub(super) fn poll_with(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        open: impl Fn(&mut F, S::Item) -> I,
+    ) -> Poll<Option<I::Item>> {
+        let mut this = self.project();
+        ready!(
+            this.read_budget
+                .poll_backlog(this.input.as_mut(), cx, |item| {
+                    // The old stream goes first, as it may hold what the new one needs.
+                    this.inner.as_mut().close();
+                    this.inner.set(Fused::new(open(this.f, item)));
+                })
+        );
+        match ready!(this.inner.poll_next(cx)) {
+            None if !this.input.has_ended() => Poll::Pending,
+            item => Poll::Ready(item),
+        }
+    }
 }
 
 impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> Stream for SwitchMap<S, F, I> {
@@ -40,19 +68,7 @@ impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> Stream for SwitchMap<S, F, I>
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<I::Item>> {
-        let mut this = self.project();
-        ready!(
-            this.read_budget
-                .poll_backlog(this.input.as_mut(), cx, |item| {
-                    // The old stream goes first, as it may hold what the new one needs.
-                    this.inner.as_mut().close();
-                    this.inner.set(Fused::new((this.f)(item)));
-                })
-        );
-        match ready!(this.inner.poll_next(cx)) {
-            None if !this.input.has_ended() => Poll::Pending,
-            item => Poll::Ready(item),
-        }
+        self.poll_with(cx, |f, item| f(item))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -66,7 +82,7 @@ impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> Stream for SwitchMap<S, F, I>
 
 impl<S: Stream, F: FnMut(S::Item) -> I, I: Stream> FusedStream for SwitchMap<S, F, I> {
     fn is_terminated(&self) -> bool {
-        self.input.has_ended() && self.inner.has_ended()
+        self.has_ended()
     }
 }
 

@@ -94,19 +94,9 @@ impl<S: Stream<Item = T>, T> Stream for Throttle<S, T> {
                 *this.held = Some(item);
             }
         }
-        while !this.deadline_check.has_passed(*this.closes) {
-            let hold = |item| {
-                *this.held = Some(item);
-                true
-            };
-            if this
-                .deadline_check
-                .poll_run(this.input.as_mut(), 0, cx, hold)
-                != Poll::Ready(true)
-            {
-                ready!(this.timer.as_mut().poll_until(*this.closes, cx));
-                break;
-            }
+        let check = this.deadline_check;
+        if check.poll_newest(this.input, *this.closes, this.held, cx) != Poll::Ready(true) {
+            ready!(this.timer.as_mut().poll_until(*this.closes, cx));
         }
         Poll::Ready(self.release())
     }

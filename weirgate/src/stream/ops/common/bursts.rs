@@ -1,4 +1,4 @@
-//! Decides where a burst of items ends, for `debounce` and `debounce_batch`.
+//! Decides where a burst of items ends, for `debounce` and the batches.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -34,6 +34,16 @@ struct Burst {
     due: Option<Instant>,
 }
 
+impl Burst {
+    fn starting_now(max_wait: Duration) -> Self {
+        let cutoff = clock::after(max_wait);
+        Self {
+            cutoff,
+            due: cutoff,
+        }
+    }
+}
+
 impl<S> Bursts<S> {
     pub(crate) fn new(input: S, quiet: Duration) -> Self {
         Self {
@@ -54,6 +64,25 @@ impl<S> Bursts<S> {
         &self.input
     }
 
+    pub(crate) fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Starts a burst with an item that the caller has kept back from the last one.
+    pub(crate) fn start_burst(self: Pin<&mut Self>) {
+        let this = self.project();
+        *this.open = Some(Burst::starting_now(*this.max_wait));
+    }
+
+    #[inline]
+    pub(crate) fn end_burst(self: Pin<&mut Self>) {
+        let this = self.project();
+        *this.open = None;
+        if this.input.has_ended() {
+            this.timer.as_mut().clear();
+        }
+    }
+
     pub(crate) fn is_terminated(&self) -> bool {
         self.input.has_ended() && self.open.is_none()
     }
@@ -69,11 +98,7 @@ impl<S: Stream> Bursts<S> {
         keep: impl FnMut(S::Item) -> bool,
     ) -> Poll<()> {
         ready!(self.as_mut().poll_end(cx, keep));
-        let this = self.project();
-        *this.open = None;
-        if this.input.has_ended() {
-            this.timer.as_mut().clear();
-        }
+        self.end_burst();
         Poll::Ready(())
     }
 
@@ -95,11 +120,7 @@ impl<S: Stream> Bursts<S> {
                 if !first.is_some_and(&mut keep) || this.quiet.is_zero() {
                     return Poll::Ready(());
                 }
-                let cutoff = clock::after(*this.max_wait);
-                this.open.insert(Burst {
-                    cutoff,
-                    due: cutoff,
-                })
+                this.open.insert(Burst::starting_now(*this.max_wait))
             }
         };
         // No time passes between ready items, so only the last of them needs the time.

@@ -72,4 +72,25 @@ impl DeadlineCheck {
         self.is_run_over = ready!(input.poll_run(self.run - taken, cx, keep));
         Poll::Ready(self.is_run_over)
     }
+
+    /// Keeps the newest ready item in `held` until `deadline`. False if the input ends first.
+    #[inline]
+    pub(crate) fn poll_newest<S: Stream>(
+        &mut self,
+        mut input: Pin<&mut Fused<S>>,
+        deadline: Option<Instant>,
+        held: &mut Option<S::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<bool> {
+        while !self.has_passed(deadline) {
+            let hold = |item| {
+                *held = Some(item);
+                true
+            };
+            if !ready!(self.poll_run(input.as_mut(), 0, cx, hold)) {
+                return Poll::Ready(false);
+            }
+        }
+        Poll::Ready(true)
+    }
 }
