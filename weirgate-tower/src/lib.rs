@@ -5,6 +5,8 @@
 //! | [`OverloadLayer`] | HTTP and gRPC servers | a response: 503 with `Retry-After` |
 //! | [`LimitLayer`] | any service | a [`LimitError`] |
 //!
+//! With the `axum` feature, `Connections` is a listener that holds a permit for each connection.
+//!
 //! ```
 //! use axum::{Router, routing::get};
 //! use weirgate::Limiter;

@@ -70,7 +70,6 @@ impl<B, A: Admit> OverloadBody<B, A> {
         }
         let flavor = asked.is_grpc.then(|| grpc::flavor(&head.headers)).flatten();
         let (size_hint, progress) = (sending.size_hint(), Arc::<Progress>::default());
-        progress.start_waiting();
         let cut = cut(&sending.held, progress.clone());
         Self(Kind::Limited(Limited {
             watched: Watched::new(sending, cut, size_hint.exact().is_some()),

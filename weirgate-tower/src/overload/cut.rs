@@ -25,6 +25,7 @@ impl<A: Admit> IntoFuture for BodyCut<A> {
     type IntoFuture = Pin<Box<dyn Future<Output = Cut> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
+        self.download.wait_for_first_poll();
         Box::pin(async move {
             let late = async {
                 match self.deadline {

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::mem;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use http::{Method, Request, Response, Version};
 use http_body::Body;
 use tokio::time::Instant;
 use tower_service::Service;
-use weirgate::{Admit, Limiter, Rejected, Task, TaskError, timeout_at};
+use weirgate::{Admit, Limiter, Rejected, Task, TaskError, timeout};
 
 use super::cut::BodyCut;
 use super::error::Cut;
@@ -62,9 +62,11 @@ where
         is_head: head.method == Method::HEAD,
         is_grpc: flavor.is_some(),
     };
-    let callers_deadline = grpc::timeout(&head.headers).and_then(after);
-    let deadlines = [callers_deadline, policy.timeout.and_then(after)];
-    let deadline = deadlines.into_iter().flatten().min();
+    let callers_timeout = grpc::timeout(&head.headers);
+    let body_deadline = callers_timeout
+        .filter(|_| asked.is_grpc)
+        .map(|it| Instant::now() + it);
+    let time = policy.timeout.min(callers_timeout.unwrap_or(Duration::MAX));
     let terms = policy.terms_for(&head);
     // Only native gRPC has client streams, and it needs HTTP/2.
     let may_stream = flavor == Some(Flavor::Native) && head.version >= Version::HTTP_2;
@@ -75,22 +77,26 @@ where
     );
     let progress = upload.body.progress.clone();
 
-    let outcome = {
-        let work = async {
-            let admitted = upload.admit(&policy.limiter, terms).await;
+    // A future that is passed to an `async fn` is stored twice, so these are nested in place.
+    let outcome = timeout(time, async {
+        let work = pin!(async {
+            let admitted = upload.admit(&policy, terms).await;
             let held = Held::<A>::new(admitted.map_err(LimitError::Rejected)?);
             let request = Request::from_parts(head, mem::take(&mut upload.body));
-            let call = Call::admitted(held, service, request);
             match &policy.runner {
-                Some(runner) => Box::pin(to_end(runner, call)).await,
-                None => call.await,
+                Some(runner) => {
+                    Box::pin(to_end(runner, Call::admitted(held, service, request))).await
+                }
+                None => Call::admitted(held, service, request).await,
             }
-        };
-        match (deadline, &progress) {
-            (None, None) => Ok(work.await),
-            _ => Box::pin(unless_cut(&policy, deadline, progress.as_ref(), work)).await,
+        });
+        match &progress {
+            Some(upload) => Box::pin(unless_stalled(&policy, upload, work)).await,
+            None => Ok(work.await),
         }
-    };
+    })
+    .await
+    .unwrap_or(Err(Cut::Late));
 
     let mut answer = match outcome {
         Ok(Ok((response, held))) => {
@@ -99,7 +105,7 @@ where
             let sending = Sending::new(&head, body, held, asked);
             let body = OverloadBody::limited(&head, sending, asked, |held, download| BodyCut {
                 revoked: held.revoked(),
-                deadline: callers_deadline.filter(|_| asked.is_grpc),
+                deadline: body_deadline,
                 upload: progress,
                 download,
                 policy,
@@ -123,40 +129,22 @@ where
     Ok(answer.map(OverloadBody::own))
 }
 
-/// `None` if that is too far off to come. Tokio's timer would overflow at the end of the range.
-fn after(timeout: Duration) -> Option<Instant> {
-    let now = Instant::now();
-    now.checked_add(timeout.checked_add(Duration::from_secs(1))?)?;
-    Some(now + timeout)
-}
-
 fn empty<B: Default>(cut: Cut) -> Response<B> {
     let mut response = Response::default();
     *response.status_mut() = cut.status();
     response
 }
 
-/// Runs `work` until the deadline, or until its upload stalls.
-async fn unless_cut<A: Admit, T>(
+async fn unless_stalled<A: Admit, T>(
     policy: &Policy<A>,
-    deadline: Option<Instant>,
-    upload: Option<&Arc<Progress>>,
+    upload: &Arc<Progress>,
     work: impl Future<Output = T>,
 ) -> Result<T, Cut> {
-    let watched = async {
-        if upload.is_none() {
-            return Ok(work.await);
-        }
-        let sides = [upload];
-        tokio::select! {
-            biased;
-            output = work => Ok(output),
-            () = stalled(&policy.limiter, policy.client_timeout, &sides) => Err(Cut::Stalled),
-        }
-    };
-    match deadline {
-        Some(deadline) => timeout_at(deadline, watched).await.map_err(|_| Cut::Late)?,
-        None => watched.await,
+    let sides = [Some(upload)];
+    tokio::select! {
+        biased;
+        output = work => Ok(output),
+        () = stalled(&policy.limiter, policy.client_timeout, &sides) => Err(Cut::Stalled),
     }
 }
 

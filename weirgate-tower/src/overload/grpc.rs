@@ -11,6 +11,8 @@ const STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
 const PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+/// A century, which any clock can add.
+const MAX_TIMEOUT: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Flavor {
@@ -53,7 +55,7 @@ pub(super) fn timeout(headers: &HeaderMap) -> Option<Duration> {
         _ => return None,
     };
     let count = str::from_utf8(digits).ok()?.parse().ok()?;
-    (digits.len() <= 8 && digits[0] != b'+').then(|| unit.saturating_mul(count))
+    (digits.len() <= 8 && digits[0] != b'+').then(|| unit.saturating_mul(count).min(MAX_TIMEOUT))
 }
 
 /// The fields that say `status` to a gRPC caller.

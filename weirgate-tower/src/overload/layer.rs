@@ -143,7 +143,7 @@ impl<A: Admit> OverloadLayer<A> {
     #[track_caller]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         assert!(!timeout.is_zero(), "`timeout` must not be zero");
-        Arc::make_mut(&mut self.policy).timeout = Some(timeout);
+        Arc::make_mut(&mut self.policy).timeout = timeout;
         self
     }
 

@@ -35,7 +35,7 @@ pub(super) struct Policy<A> {
     pub(super) shapers: Vec<Shaper>,
     pub(super) budget: Arc<Budget>,
     pub(super) client_timeout: Duration,
-    pub(super) timeout: Option<Duration>,
+    pub(super) timeout: Duration,
     terms: Terms,
     throughput: Arc<Throughput>,
 }
@@ -55,7 +55,7 @@ impl<A: Admit> Policy<A> {
             shapers: Vec::new(),
             budget: Budget::new(DEFAULT_QUEUE_BYTES),
             client_timeout: DEFAULT_CLIENT_TIMEOUT,
-            timeout: None,
+            timeout: Duration::MAX,
             terms,
             throughput: Arc::default(),
         }

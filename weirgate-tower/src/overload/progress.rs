@@ -22,6 +22,7 @@ struct State {
     waiting_since: Option<Instant>,
     waited: Duration,
     moved: usize,
+    was_polled: bool,
     /// Whoever is reading the request's body.
     reader: Option<Waker>,
     cut: Option<Cut>,
@@ -29,6 +30,7 @@ struct State {
 
 impl State {
     fn stop_waiting(&mut self) {
+        self.was_polled = true;
         if let Some(since) = self.waiting_since.take() {
             self.waited += since.elapsed();
         }
@@ -38,6 +40,14 @@ impl State {
 impl Progress {
     pub(super) fn start_waiting(&self) {
         lock(&self.0).waiting_since.get_or_insert_with(Instant::now);
+    }
+
+    /// For a body that its server has not asked for, perhaps because the client has no room.
+    pub(super) fn wait_for_first_poll(&self) {
+        let mut state = lock(&self.0);
+        if !state.was_polled {
+            state.waiting_since = Some(Instant::now());
+        }
     }
 
     pub(super) fn stop_waiting(&self) {

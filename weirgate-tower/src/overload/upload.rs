@@ -21,6 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 use weirgate::{Admit, Rejected, Terms};
 
 use super::budget::{Budget, Waiting};
+use super::policy::Policy;
 use super::{BoxError, RequestBody};
 
 /// A body is small if this many of its size fit in the budget.
@@ -30,7 +31,7 @@ const TINY_BODIES: usize = 128;
 /// What a request costs outside the queue, where only the budget bounds their number.
 const REQUEST_COST: usize = 16 * 1024;
 /// How often a request that gave its slot away looks for one that nobody wants.
-const FREE_SLOT_INTERVAL: Duration = Duration::from_millis(100);
+const FREE_SLOT_INTERVAL: Duration = Duration::from_millis(250);
 /// A handler is not kept waiting for a client that has been silent for this long.
 const PAUSE: Duration = Duration::from_millis(250);
 /// Bodies this short cannot fill a window, even on all the streams of a connection.
@@ -68,20 +69,20 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
     /// Waits for a permit. After that, `body` has all that was read.
     pub(super) async fn admit<A>(
         &mut self,
-        limiter: &A,
+        policy: &Policy<A>,
         mut terms: Terms,
     ) -> Result<A::Permit, A::Error>
     where
         A: Admit<Error: From<Rejected>>,
     {
-        let mut _place = None;
+        let (limiter, mut _place) = (&policy.limiter, None);
         let permit = loop {
-            let permit = self.read_during(limiter.admit(terms)).await??;
+            let permit = self.read_in_queue(limiter, terms).await?;
             if !self.may_wait_without_slot() || limiter.stats().queued == 0 {
                 break permit;
             }
             terms = terms.returning(_place.insert(A::set_aside(permit)));
-            Box::pin(self.read_without_slot(limiter)).await?;
+            Box::pin(self.read_without_slot(policy)).await?;
         };
         let mut read = Ok(());
         if self.is_multiplexed && self.body.missing() > Some(HARMLESS_BYTES) {
@@ -123,13 +124,16 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
         Ok(())
     }
 
-    async fn read_during<T>(&mut self, wait: impl Future<Output = T>) -> Result<T, Rejected> {
-        let mut wait = pin!(wait);
-        poll_fn(|cx| {
-            if let Poll::Ready(output) = wait.as_mut().poll(cx) {
-                return Poll::Ready(Ok(output));
-            }
-            self.poll_read(cx, Self::is_read_in_queue).map(Err)
+    async fn read_in_queue<A>(&mut self, limiter: &A, terms: Terms) -> Result<A::Permit, A::Error>
+    where
+        A: Admit<Error: From<Rejected>>,
+    {
+        let mut acquire = pin!(limiter.admit(terms));
+        poll_fn(|cx| match acquire.as_mut().poll(cx) {
+            Poll::Pending => self
+                .poll_read(cx, Self::is_read_in_queue)
+                .map(|it| Err(it.into())),
+            decided => decided,
         })
         .await
     }
@@ -154,8 +158,8 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
         Ok(())
     }
 
-    /// Reads until the promised bytes are there, or a slot is free anyway.
-    async fn read_without_slot(&mut self, limiter: &impl Admit) -> Result<(), Rejected> {
+    /// Reads until the promised bytes are there.
+    async fn read_without_slot(&mut self, policy: &Policy<impl Admit>) -> Result<(), Rejected> {
         self.awaits_continue = false;
         let (budget, size) = (self.budget, self.body.missing().unwrap_or(0));
         let waiting = self
@@ -163,10 +167,13 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
             .get_or_insert_with(|| Waiting::new(budget, size));
         waiting.charge(REQUEST_COST);
         let mut slot_is_free = pin!(async {
+            let start = Instant::now();
             loop {
                 sleep(FREE_SLOT_INTERVAL).await;
-                let stats = limiter.stats();
-                if stats.remaining_active > 0 && stats.queued == 0 {
+                // Not in any lull, or stalled clients would take all slots for `client_timeout`.
+                let stats = policy.limiter.stats();
+                let may_return = stats.closed || start.elapsed() >= policy.client_timeout;
+                if may_return && stats.remaining_active > 0 && stats.queued == 0 {
                     break;
                 }
             }

@@ -135,7 +135,7 @@ async fn grpc_timeout_is_the_deadline_unless_it_is_malformed() {
         ("5m", 5),
         ("6000u", 6),
         ("7000000n", 7),
-        ("99999999H", 99_999_999 * hour),
+        ("99999999H", 100 * 365 * 24 * hour),
     ];
     for (header, millis) in valid {
         assert_eq!(

@@ -81,7 +81,12 @@ async fn an_upload_that_stops_in_the_queue_takes_no_slot_from_those_behind_it(pr
     until(&limiter, |stats| stats.queued == 2).await;
     drop(busy);
     assert_eq!(behind.await.unwrap().status(), 200);
-    assert_eq!(limiter.stats().totals.aborted, 0);
+    // Nor in a lull, which would cost those who come after it.
+    sleep(ms(600)).await;
+    assert_eq!(
+        (limiter.stats().active, limiter.stats().totals.aborted),
+        (0, 0)
+    );
 }
 
 /// Starts an upload that gives its slot away. Gives the permit of the one who took it, and a future
