@@ -25,7 +25,7 @@
 //! | block or compute | [`Pool`] |
 //! | own background work | [`TaskGroup`], [`Deferred`] |
 //! | carry a deadline or a value along | [`timeout`], [`context`] |
-//! | try again | [`Retry`], [`hedge`] |
+//! | try again | [`Retry`], [`hedge`], [`retry_stream`] |
 //! | shape a stream, or share it | [`FlowExt`], [`Subject`] |
 //! | stop in order | [`Shutdown`] |
 //!
@@ -49,6 +49,7 @@ macro_rules! opaque_debug {
 mod budget;
 mod clock;
 pub mod context;
+mod delays;
 mod error;
 mod fan_out;
 mod group;
@@ -74,7 +75,7 @@ pub use limit::{
     Terms, Totals, TryRun,
 };
 pub use pool::Pool;
-pub use retry::{Hedge, Retry, RetryBudget, Retrying, hedge};
+pub use retry::{Hedge, Retry, RetryBudget, RetryStream, Retrying, hedge, retry_stream};
 pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
 };

@@ -12,15 +12,13 @@ use tokio::time::Instant;
 use super::task_group::TaskGroup;
 use crate::clock::{after, until};
 use crate::context::{cancelled, is_cancelled};
+use crate::delays::Delays;
 use crate::error::Panic;
 use crate::owner::owned;
 use crate::task::Task;
 
 /// A run that lasts this long resets the delays.
 const HEALTHY: Duration = Duration::from_secs(60);
-
-/// The most delays that are kept for a reset, as there may be no end to them.
-const MOST_KEPT: usize = 1024;
 
 impl TaskGroup {
     /// Spawns `work`, and starts it again after each `Err` or panic, following `delays`.
@@ -62,11 +60,7 @@ impl TaskGroup {
     {
         let (name, site) = (name.into(), Location::caller());
         let mut work = Box::new(work);
-        let mut delays = Delays {
-            rest: delays.into_iter(),
-            kept: Vec::new(),
-            used: 0,
-        };
+        let mut delays = Delays::new(delays.into_iter());
         self.try_spawn(async move {
             loop {
                 let started = Instant::now();
@@ -76,7 +70,7 @@ impl TaskGroup {
                     Err(panic) => Err(panic),
                 };
                 if started.elapsed() >= HEALTHY {
-                    delays.used = 0;
+                    delays.reset();
                 }
                 if let Some(delay) = delays.next().filter(|_| !is_cancelled()) {
                     let error = failure.as_ref().map_or_else(Panic::to_string, E::to_string);
@@ -100,26 +94,4 @@ async fn run_once<Fut: Future>(work: &mut impl FnMut() -> Fut) -> Result<Fut::Ou
         Err(panic) => Poll::Ready(Err(panic)),
     })
     .await
-}
-
-/// Delays that can start over. Backoffs such as `backon`'s cannot be cloned.
-struct Delays<I> {
-    rest: I,
-    kept: Vec<Duration>,
-    used: usize,
-}
-
-impl<I: Iterator<Item = Duration>> Delays<I> {
-    fn next(&mut self) -> Option<Duration> {
-        let delay = self
-            .kept
-            .get(self.used)
-            .copied()
-            .or_else(|| self.rest.next())?;
-        if self.used == self.kept.len() && self.used < MOST_KEPT {
-            self.kept.push(delay);
-        }
-        self.used += 1;
-        Some(delay)
-    }
 }

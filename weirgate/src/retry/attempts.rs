@@ -1,5 +1,6 @@
 //! One call, tried again after each of a list of delays.
 
+use std::borrow::Cow;
 use std::future::{Pending, pending};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
@@ -12,6 +13,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use super::RetryBudget;
 use super::nesting::Marks;
 use crate::clock;
+use crate::delays::Delays;
 
 pin_project! {
     /// Tries a call again after each of its delays, as far as a [`RetryBudget`] allows.
@@ -41,7 +43,7 @@ pin_project! {
     #[must_use = "call `run` with the work to try"]
     pub struct Retry<'a, I, U = Pending<()>> {
         delays: I,
-        budget: &'a RetryBudget,
+        budget: Cow<'a, RetryBudget>,
         deadline: Option<Instant>,
         #[pin]
         stop: U,
@@ -53,7 +55,7 @@ impl<'a, I: Iterator<Item = Duration>> Retry<'a, I> {
     pub fn new(delays: impl IntoIterator<IntoIter = I>, budget: &'a RetryBudget) -> Self {
         Self {
             delays: delays.into_iter(),
-            budget,
+            budget: Cow::Borrowed(budget),
             deadline: None,
             stop: pending(),
         }
@@ -118,7 +120,11 @@ impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
     }
 
     /// Pays for the next try and starts its delay, or gives `error` back if there is to be none.
-    fn pause<E>(mut self: Pin<&mut Self>, error: E, cx: &mut Context<'_>) -> Result<Pause<E>, E> {
+    pub(super) fn pause<E>(
+        mut self: Pin<&mut Self>,
+        error: E,
+        cx: &mut Context<'_>,
+    ) -> Result<Pause<E>, E> {
         if !self.as_mut().is_stopped(cx)
             && let this = self.project()
             && let Some(delay) = this.delays.next()
@@ -132,6 +138,27 @@ impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
         Err(error)
     }
 
+    /// Waits out the pause, if there is one, and gives the marks of the try that may then start.
+    #[inline]
+    pub(super) fn poll_next_try<E>(
+        mut self: Pin<&mut Self>,
+        pause: &mut Option<Pause<E>>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Marks, E>> {
+        if let Some(pause) = pause.take_if(|_| self.as_mut().is_stopped(cx)) {
+            return Poll::Ready(Err(pause.error));
+        }
+        match pause.as_mut().map(|pause| &mut pause.sleep) {
+            Some(Some(sleep)) => ready!(sleep.as_mut().poll(cx)),
+            Some(None) => ready!(coop::poll_proceed(cx)).made_progress(),
+            None => {}
+        }
+        Poll::Ready(Ok(match pause.take() {
+            Some(_) => Marks::extra_try(&self.budget),
+            None => Marks::first_try(&self.budget),
+        }))
+    }
+
     fn is_stopped(self: Pin<&mut Self>, cx: &mut Context<'_>) -> bool {
         // A try that used up the task's budget must not hide a signal that has fired.
         let stop = pin!(coop::unconstrained(self.project().stop));
@@ -139,8 +166,30 @@ impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
     }
 }
 
+impl<I, U> Retry<'_, I, U> {
+    /// The same, with delays that can start over and a budget that is not borrowed.
+    pub(super) fn into_resettable(self) -> Retry<'static, Delays<I>, U> {
+        Retry {
+            delays: Delays::new(self.delays),
+            budget: Cow::Owned(self.budget.into_owned()),
+            deadline: self.deadline,
+            stop: self.stop,
+        }
+    }
+}
+
+impl<I, U> Retry<'_, Delays<I>, U> {
+    /// Goes back to the first delay, and earns as a first try does.
+    #[inline]
+    pub(super) fn count_success(self: Pin<&mut Self>) {
+        let this = self.project();
+        this.delays.reset();
+        this.budget.count_first_try();
+    }
+}
+
 /// The filter of a retry that was given none.
-type AnyError<E> = fn(&E) -> bool;
+pub(super) type AnyError<E> = fn(&E) -> bool;
 
 pin_project! {
     /// The future of [`Retry::run`].
@@ -160,7 +209,7 @@ pin_project! {
 }
 
 /// The time between a failure and the next try.
-struct Pause<E> {
+pub(super) struct Pause<E> {
     error: E,
     /// `None` for a delay of zero, which Tokio would round up. Boxed, so that first tries stay small.
     sleep: Option<Pin<Box<Sleep>>>,
@@ -218,18 +267,7 @@ where
         let mut this = self.project();
         loop {
             if this.attempt.is_none() {
-                if let Some(pause) = this.pause.take_if(|_| this.retry.as_mut().is_stopped(cx)) {
-                    return Poll::Ready(Err(pause.error));
-                }
-                match this.pause.as_mut().map(|pause| &mut pause.sleep) {
-                    Some(Some(sleep)) => ready!(sleep.as_mut().poll(cx)),
-                    Some(None) => ready!(coop::poll_proceed(cx)).made_progress(),
-                    None => {}
-                }
-                *this.marks = match this.pause.take() {
-                    Some(_) => Marks::extra_try(this.retry.budget),
-                    None => Marks::first_try(this.retry.budget),
-                };
+                *this.marks = ready!(this.retry.as_mut().poll_next_try(this.pause, cx))?;
                 this.marks.enter(|| this.attempt.set(Some((this.call)())));
             }
             let attempt = this.attempt.as_mut().as_pin_mut().expect("set above");

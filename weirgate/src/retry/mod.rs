@@ -4,7 +4,9 @@ mod attempts;
 mod budget;
 mod hedge;
 mod nesting;
+mod stream;
 
 pub use attempts::{Retry, Retrying};
 pub use budget::RetryBudget;
 pub use hedge::{Hedge, hedge};
+pub use stream::{RetryStream, retry_stream};

@@ -3,6 +3,7 @@
 mod fairness;
 mod models;
 mod read_ahead;
+mod retry_stream;
 #[allow(dead_code)]
 #[path = "../api/support.rs"]
 mod support;
