@@ -489,8 +489,11 @@ pub trait FlowExt: Stream + Sized {
     /// Runs any operators over the `Ok` values of a stream that can fail.
     ///
     /// At the first `Err` the input is dropped and the values end, so the operators flush what
-    /// they hold. The error follows their last output, and ends the stream. It therefore waits
-    /// for as long as they go on: merge an endless stream outside `on_ok`, not inside.
+    /// they hold. What they then have ready is given, up to 1,024 more outputs. The error follows,
+    /// and ends the stream.
+    ///
+    /// The operators are dropped at that point, with whatever they were still waiting for: a timer,
+    /// another stream or work in progress. [`drain`](crate::stream::OnOk::drain) waits for them to end.
     ///
     /// ```
     /// use futures::{StreamExt, stream};
@@ -502,7 +505,7 @@ pub trait FlowExt: Stream + Sized {
     /// assert_eq!(batches, [Ok(vec![1, 2]), Ok(vec![3]), Err("lost")]);
     /// # }
     /// ```
-    #[doc(alias("delayError", "process_results"))]
+    #[doc(alias = "process_results")]
     fn on_ok<F, R, T, E>(self, operators: F) -> OnOk<R, E>
     where
         Self: Stream<Item = Result<T, E>>,

@@ -2,6 +2,7 @@
 
 mod fairness;
 mod models;
+mod on_ok;
 mod read_ahead;
 mod retry_stream;
 #[allow(dead_code)]

@@ -105,6 +105,7 @@ fn an_error_comes_back_from_values_that_moved_to_another_task() {
         let input = stream::iter([Ok(1), Ok(2), Err("lost")]);
         let counts =
             input.on_ok(|values| stream::once(tokio::spawn(values.count())).map(Result::unwrap));
+        let counts = counts.drain();
         assert_eq!(counts.collect::<Vec<_>>().await, [Ok(2), Err("lost")]);
     });
 }

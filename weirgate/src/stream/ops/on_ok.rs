@@ -5,9 +5,13 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::common::fused::Fused;
+use super::common::read_budget::ReadBudget;
+
+/// What the operators hold cannot be told from an endless stream, so this is generous.
+const MAX_OUTPUTS_AFTER_ERROR: u16 = 1024;
 
 pin_project! {
     /// The stream of [`on_ok`](crate::FlowExt::on_ok).
@@ -17,7 +21,11 @@ pin_project! {
         #[pin]
         outputs: Fused<R>,
         // A channel, as the operators may have moved the values to another task.
-        error: Option<oneshot::Receiver<E>>,
+        receiver: Option<oneshot::Receiver<E>>,
+        error: Option<E>,
+        drains: bool,
+        outputs_after_error: u16,
+        read_budget: ReadBudget,
     }
 }
 
@@ -30,8 +38,87 @@ impl<R, E> OnOk<R, E> {
         };
         Self {
             outputs: Fused::new(operators(values)),
-            error: Some(receiver),
+            receiver: Some(receiver),
+            error: None,
+            drains: false,
+            outputs_after_error: 0,
+            read_budget: ReadBudget::default(),
         }
+    }
+
+    /// Gives the error only once the operators have ended, so that no output is lost.
+    ///
+    /// Use it when they have work in progress, such as [`map_concurrent`](crate::FlowExt::map_concurrent).
+    /// An operator that outlives its input, such as `combine_latest` with a clock, then holds the
+    /// error back for ever.
+    ///
+    /// ```
+    /// use futures::{StreamExt, stream};
+    /// use weirgate::FlowExt;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let rows = stream::iter([Ok(1), Ok(2), Err("lost")]);
+    /// let saved = rows.on_ok(|rows| rows.map_concurrent(8, async |row| row * 10)).drain();
+    /// assert_eq!(saved.collect::<Vec<_>>().await, [Ok(10), Ok(20), Err("lost")]);
+    /// # }
+    /// ```
+    #[doc(alias = "delayError")]
+    pub fn drain(mut self) -> Self {
+        self.drains = true;
+        self
+    }
+
+    /// Whether the input has failed. It registers no waker.
+    #[inline]
+    fn has_failed(self: Pin<&mut Self>) -> bool {
+        let this = self.project();
+        if let Some(receiver) = this.receiver {
+            match receiver.try_recv() {
+                Err(TryRecvError::Empty) => return false,
+                received => (*this.receiver, *this.error) = (None, received.ok()),
+            }
+        }
+        this.error.is_some()
+    }
+
+    /// Ready if the input has failed.
+    fn poll_failure(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        if let Some(receiver) = this.receiver {
+            *this.error = ready!(Pin::new(receiver).poll(cx)).ok();
+            *this.receiver = None;
+        }
+        match this.error {
+            Some(_) => Poll::Ready(()),
+            None => Poll::Pending,
+        }
+    }
+
+    /// Drops the operators, and gives the error if there is one.
+    fn finish(mut self: Pin<&mut Self>) -> Option<E> {
+        self.as_mut().has_failed();
+        let this = self.project();
+        this.outputs.close();
+        *this.receiver = None;
+        this.error.take()
+    }
+}
+
+impl<R: Stream, E> OnOk<R, E> {
+    /// The next output that the operators have ready after the error, if any.
+    #[cold]
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<R::Item>> {
+        let mut this = self.project();
+        let mut output = None;
+        if *this.outputs_after_error < MAX_OUTPUTS_AFTER_ERROR {
+            // Operators that only ran out of Tokio's budget are polled again.
+            ready!(this.read_budget.poll(cx, |cx| {
+                output = ready!(this.outputs.as_mut().poll_next(cx));
+                Poll::Ready(false)
+            }));
+            *this.outputs_after_error += 1;
+        }
+        Poll::Ready(output)
     }
 }
 
@@ -39,22 +126,28 @@ impl<R: Stream, E> Stream for OnOk<R, E> {
     type Item = Result<R::Item, E>;
 
     #[inline]
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let this = self.project();
-        Poll::Ready(match ready!(this.outputs.poll_next(cx)) {
-            Some(output) => Some(Ok(output)),
-            None => this
-                .error
-                .take()
-                .and_then(|mut error| error.try_recv().ok())
-                .map(Err),
-        })
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let output = if !self.drains && self.as_mut().has_failed() {
+            ready!(self.as_mut().poll_flush(cx))
+        } else {
+            match self.as_mut().project().outputs.poll_next(cx) {
+                Poll::Ready(output) => output,
+                Poll::Pending if self.drains => return Poll::Pending,
+                Poll::Pending => {
+                    ready!(self.as_mut().poll_failure(cx));
+                    // Another task may have made more outputs just before it met the error.
+                    ready!(self.as_mut().poll_flush(cx))
+                }
+            }
+        };
+        Poll::Ready(output.map(Ok).or_else(|| self.finish().map(Err)))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
+        let may_fail = self.receiver.is_some() || self.error.is_some();
         let (least, _) = self.outputs.hint_plus(0);
-        let (_, most) = self.outputs.hint_plus(usize::from(self.error.is_some()));
-        (least, most)
+        let (_, most) = self.outputs.hint_plus(may_fail.into());
+        (if self.drains { least } else { 0 }, most)
     }
 }
 
