@@ -835,8 +835,9 @@ pub trait FlowExt: Stream + Sized {
     /// Pairs each item with the latest item of `other`, and ends with this stream.
     ///
     /// Items that come before the first of `other` are dropped. What `other` has ready is read
-    /// just before an item is paired, so it wins a tie; after 1,024 of its items in a row, this
-    /// stream is polled.
+    /// after an item is taken and before it is paired. So `other` wins a tie, and no item gets a state
+    /// older than one that was ready when the item was sent, from any thread. After 1,024 states in
+    /// a row, the item goes on with the last of them.
     ///
     /// ```text
     /// input   -1---2--3----4--|
@@ -866,6 +867,10 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// Two streams that are both ready take turns, this one first. The output ends when both have
     /// ended, or as soon as one ends without an item.
+    ///
+    /// The order in which the two were sent is not kept: an item may be paired with an older one of
+    /// the other stream, and the newer pair then follows. Where that matters, use
+    /// [`with_latest_from`](Self::with_latest_from).
     ///
     /// ```text
     /// input   -1-2-----3|

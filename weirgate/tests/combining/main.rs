@@ -1,6 +1,7 @@
 //! The operators that combine, flatten and read ahead.
 
 mod fairness;
+mod latest_state;
 mod models;
 mod on_ok;
 mod read_ahead;

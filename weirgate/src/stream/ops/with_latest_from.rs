@@ -1,5 +1,6 @@
 //! Items paired with the state that another stream gave last.
 
+use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -7,7 +8,6 @@ use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
 use super::common::fused::Fused;
-use super::common::poll_on_wake::PollOnWake;
 use super::common::read_budget::ReadBudget;
 use crate::budget::Steps;
 
@@ -18,12 +18,14 @@ pin_project! {
     pub struct WithLatestFrom<S, O, T, U> {
         #[pin]
         input: Fused<S>,
+        // Not a `PollOnWake`: with several senders, a send can return before the wake that covers it.
         #[pin]
-        other: Fused<PollOnWake<O>>,
+        other: Fused<O>,
         // `other` is read again before an item is paired. Another thread may have changed the state,
         // and then sent the item.
         held: Option<T>,
         latest: Option<U>,
+        has_just_paired: bool,
         read_budget: ReadBudget,
         steps: Steps,
     }
@@ -33,9 +35,10 @@ impl<S, O, T, U> WithLatestFrom<S, O, T, U> {
     pub(crate) fn new(input: S, other: O) -> Self {
         Self {
             input: Fused::new(input),
-            other: Fused::new(PollOnWake::new(other)),
+            other: Fused::new(other),
             held: None,
             latest: None,
+            has_just_paired: false,
             read_budget: ReadBudget::default(),
             steps: Steps::default(),
         }
@@ -48,6 +51,12 @@ impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> Stream for WithLates
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let mut this = self.project();
+        // `other` has just been read, so a run of ready items needs only one look at it for each.
+        if mem::take(this.has_just_paired)
+            && let Poll::Ready(item) = this.input.as_mut().poll_next(cx)
+        {
+            *this.held = item;
+        }
         loop {
             let update = |value| *this.latest = Some(value);
             ready!(
@@ -56,6 +65,7 @@ impl<S: Stream<Item = T>, O: Stream<Item = U>, T, U: Clone> Stream for WithLates
             );
             if let Some(item) = this.held.take() {
                 if let Some(latest) = this.latest {
+                    *this.has_just_paired = true;
                     return Poll::Ready(Some((item, latest.clone())));
                 }
                 ready!(this.steps.poll_step(cx));
