@@ -3,18 +3,19 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::task::{Poll, ready};
+use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt};
 use futures_rx::{CombineLatest2, RxExt};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::{ReceiverStream, UnboundedReceiverStream};
-use weirgate::{FlowExt, Overflow, race_streams};
+use weirgate::{FlowExt, Overflow, Retry, RetryBudget, race_streams, retry_stream};
 
 use crate::drive::chunks;
 use crate::harness::Row;
 use crate::jobs::{Job, Ready, YieldsOnce};
-use crate::streams::{feed, numbers, sum};
+use crate::streams::{feed, numbers, sum, sum_by};
 
 /// The length of an inner stream.
 const RUN: u64 = 16;
@@ -28,7 +29,10 @@ pub fn rows() -> Vec<Row> {
         combine_latest(),
         race(),
         switch_map(),
+        map_latest::<Ready>(),
+        map_latest::<YieldsOnce>(),
         exhaust_map(),
+        retried(),
         prefetch::<Ready>(1),
         prefetch::<Ready>(16),
         prefetch::<Ready>(1024),
@@ -79,15 +83,15 @@ fn run_from(first: u64) -> impl Stream<Item = u64> + Unpin {
     numbers(first..first + RUN)
 }
 
-/// Sends `flatten` the start of a run, reads the run from it, and repeats.
-async fn in_runs<S>(count: u64, flatten: fn(BoxStream<'static, u64>) -> S) -> u64
+/// Sends `flatten` the start of a run of `len`, reads the run from it, and repeats.
+async fn in_runs<S>(count: u64, len: u64, flatten: fn(BoxStream<'static, u64>) -> S) -> u64
 where
     S: Stream<Item = u64>,
 {
     let (sender, receiver) = mpsc::unbounded_channel();
     let mut output = pin!(flatten(UnboundedReceiverStream::new(receiver).boxed()));
     let mut total = 0;
-    for run in chunks(count, RUN) {
+    for run in chunks(count, len) {
         sender.send(run.start).unwrap();
         for _ in run {
             total += output.next().await.unwrap();
@@ -98,18 +102,63 @@ where
 
 fn switch_map() -> Row {
     Row::new("`switch_map` from a channel, 16 ready items each", |n| {
-        in_runs(n, |input| FlowExt::switch_map(input, run_from))
+        in_runs(n, RUN, |input| FlowExt::switch_map(input, run_from))
     })
     .peer(RX, |n| {
-        in_runs(n, |input| RxExt::switch_map(input, run_from))
+        in_runs(n, RUN, |input| RxExt::switch_map(input, run_from))
+    })
+}
+
+fn map_latest<J: Job>() -> Row {
+    let name = format!("`map_latest` from a channel, {}", J::NAME);
+    Row::new(name, |n| in_runs(n, 1, |input| input.map_latest(J::start))).peer(RX, |n| {
+        in_runs(n, 1, |input| {
+            RxExt::switch_map(input, |number| stream::once(J::start(number)))
+        })
+    })
+}
+
+/// A connection that gives the numbers from `first` to `end`, but fails after 1,000 of them.
+fn connection(first: u64, end: u64) -> impl Stream<Item = Result<u64, ()>> + Unpin {
+    numbers(first..end).map(move |n| if n < first + 1000 { Ok(n) } else { Err(()) })
+}
+
+fn retried() -> Row {
+    Row::new(
+        "`retry_stream`, an error after every 1,000 ready items",
+        |n| {
+            let mut firsts = (0..).step_by(1000);
+            let open = move || connection(firsts.next().unwrap(), n);
+            let budget = RetryBudget::new(0.1, 10);
+            let items = retry_stream(Retry::new([Duration::ZERO; 3], &budget), open);
+            sum_by(items, Result::unwrap)
+        },
+    )
+    .peer("`poll_fn`, with no budget", |n| {
+        let (mut first, mut failures, mut items) = (0, 0, connection(0, n));
+        let items = stream::poll_fn(move |cx| {
+            loop {
+                match ready!(items.poll_next_unpin(cx)) {
+                    Some(Err(())) if failures < 3 => {
+                        (first, failures) = (first + 1000, failures + 1);
+                        items = connection(first, n);
+                    }
+                    item => {
+                        failures = 0;
+                        return Poll::Ready(item);
+                    }
+                }
+            }
+        });
+        sum_by(items, Result::unwrap)
     })
 }
 
 fn exhaust_map() -> Row {
     Row::new("`exhaust_map` from a channel, 16 ready items each", |n| {
-        in_runs(n, |input| input.exhaust_map(run_from))
+        in_runs(n, RUN, |input| input.exhaust_map(run_from))
     })
-    .peer("`poll_fn`", |n| in_runs(n, exhaust_by_hand))
+    .peer("`poll_fn`", |n| in_runs(n, RUN, exhaust_by_hand))
 }
 
 fn exhaust_by_hand(mut input: BoxStream<'static, u64>) -> impl Stream<Item = u64> {
