@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::{Notify, broadcast, mpsc};
 use tokio::task::JoinSet;
-use weirgate::{FlowExt, Subject};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::task::AbortOnDropHandle;
+use weirgate::{FlowExt, Subject, share_while_read};
 
 use crate::harness::Row;
-use crate::streams::{numbers, sum_by};
+use crate::streams::{numbers, sum, sum_by};
 
 const CAPACITY: usize = 256;
 
@@ -87,6 +89,9 @@ pub fn rows() -> Vec<Row> {
         row::<u64>(shape(1, 8, 8192)),
         replaying(shape(1, 8, CAPACITY)),
         shared(shape(1, 8, CAPACITY)),
+        shared_while_read(shape(1, 8, CAPACITY)),
+        Row::new("subject, `skip_lag`, half of the values lost", skip_lag)
+            .peer("`broadcast`", skip_lag_broadcast),
         Row::new("subject, one value there and back", echo).peer("`mpsc`", echo_mpsc),
     ]
 }
@@ -115,6 +120,15 @@ fn replaying(shape: Shape) -> Row {
 fn shared(shape: Shape) -> Row {
     let name = format!("subject, `share` to {}", shape.readers);
     with_peers::<u64>(Row::new(name, move |n| share(n, shape)), shape)
+}
+
+fn shared_while_read(shape: Shape) -> Row {
+    let name = format!("subject, `share_while_read` to {}", shape.readers);
+    Row::new(name, move |n| while_read(n, shape))
+        .peer("async-broadcast", move |n| {
+            while_read_async_broadcast(n, shape)
+        })
+        .peer("an `mpsc` each", move |n| while_read_mpsc_each(n, shape))
 }
 
 fn with_peers<V: Value>(row: Row, shape: Shape) -> Row {
@@ -198,6 +212,117 @@ async fn share(count: u64, shape: Shape) -> u64 {
     }
     let _feed = numbers(0..run.values).share(subject);
     run.sum().await
+}
+
+/// The source has no end, so it is the readers' leaving that stops it.
+async fn while_read(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let subject = Subject::<u64>::publish(shape.capacity);
+    for _ in 0..shape.readers {
+        let values = subject.subscribe().take(run.values as usize);
+        run.tasks.spawn(sum_by(values, Result::unwrap));
+    }
+    let _feed = share_while_read(subject, || numbers(0..u64::MAX));
+    run.sum().await
+}
+
+/// The peers see that their readers have left only at the next value, which costs them less.
+async fn while_read_async_broadcast(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let (mut sender, receiver) = async_broadcast::broadcast::<u64>(shape.capacity);
+    let (_inactive, joined) = (receiver.deactivate(), Notify::new());
+    sender.set_await_active(false);
+    for _ in 0..shape.readers {
+        run.tasks
+            .spawn(sum(sender.new_receiver().take(run.values as usize)));
+        joined.notify_one();
+    }
+    let _feed = AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            joined.notified().await;
+            let mut source = numbers(0..u64::MAX);
+            while let Some(number) = source.next().await
+                && sender.broadcast_direct(number).await.is_ok()
+            {}
+        }
+    }));
+    run.sum().await
+}
+
+async fn while_read_mpsc_each(count: u64, shape: Shape) -> u64 {
+    let mut run = Run::new(count, shape);
+    let (join, mut joined) = mpsc::unbounded_channel();
+    for _ in 0..shape.readers {
+        let (sender, receiver) = mpsc::channel(shape.capacity);
+        run.tasks
+            .spawn(sum(ReceiverStream::new(receiver).take(run.values as usize)));
+        join.send(sender).unwrap();
+    }
+    let _feed = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Some(first) = joined.recv().await {
+            let (mut senders, mut source) = (vec![first], numbers(0..u64::MAX));
+            while !senders.is_empty()
+                && let Some(number) = source.next().await
+            {
+                senders.extend(std::iter::from_fn(|| joined.try_recv().ok()));
+                let mut has_gaps = false;
+                for sender in &senders {
+                    has_gaps |= sender.send(number).await.is_err();
+                }
+                if has_gaps {
+                    senders.retain(|sender| !sender.is_closed());
+                }
+            }
+        }
+    }));
+    run.sum().await
+}
+
+/// Emits twice the capacity, and then reads what is left of it. An item is one value read.
+macro_rules! lagging {
+    ($count:ident, |$number:ident| $send:expr, $receive:expr) => {{
+        let mut sum = 0;
+        for first in (0..$count).step_by(CAPACITY) {
+            let kept = first..$count.min(first + CAPACITY as u64);
+            // A last round that is not full would lose nothing, and so read its padding.
+            let lost = if kept.end - first == CAPACITY as u64 {
+                CAPACITY
+            } else {
+                0
+            };
+            for $number in std::iter::repeat_n(0, lost).chain(kept.clone()) {
+                $send;
+            }
+            for _ in kept {
+                sum += $receive;
+            }
+        }
+        sum
+    }};
+}
+
+async fn skip_lag(count: u64) -> u64 {
+    let subject = Subject::<u64>::builder(CAPACITY).lossy().build();
+    let mut reader = subject.subscribe().skip_lag();
+    lagging!(
+        count,
+        |number| subject.try_emit(number).unwrap(),
+        reader.next().await.unwrap().unwrap()
+    )
+}
+
+async fn skip_lag_broadcast(count: u64) -> u64 {
+    let (sender, mut reader) = broadcast::channel::<u64>(CAPACITY);
+    lagging!(
+        count,
+        |number| sender.send(number).unwrap(),
+        loop {
+            match reader.recv().await {
+                Err(broadcast::error::RecvError::Lagged(_)) => {}
+                number => break number.unwrap(),
+            }
+        }
+    )
 }
 
 async fn mpsc_each<V: Value>(count: u64, shape: Shape) -> u64 {

@@ -61,6 +61,7 @@ mod retry;
 pub mod scope;
 pub mod shutdown;
 mod slots;
+mod sparse;
 pub mod stream;
 mod subject;
 mod sync;
@@ -83,7 +84,7 @@ pub use shutdown::{Close, CloseError, Shutdown, ShutdownBuilder, ShuttingDown};
 pub use stream::{FlowExt, Overflow, race_streams};
 pub use subject::{
     Closed, Emit, Reader, RecvError, Subject, SubjectBuilder, SubjectStats, Subscription,
-    TryEmitError,
+    TryEmitError, share_while_read,
 };
 pub use task::{
     Any, Deferred, Drained, Get, Race, Running, Task, Timeout, any, race, timeout, timeout_at, zip,

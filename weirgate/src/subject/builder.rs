@@ -133,7 +133,7 @@ impl<T, E> SubjectBuilder<T, E> {
         );
         let mut log = Log::new(self.history, self.max_age);
         if let Some(value) = self.initial {
-            log.push(value, 0, &mut Removed::default());
+            log.push(value, false, &mut Removed::default());
         }
         Subject(Arc::new(Shared::new(log, self.capacity, self.is_lossy)))
     }

@@ -1,7 +1,9 @@
 //! How far one reader has read, as producers see it without stopping the reader.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::sparse::shrink_if_sparse;
 use crate::sync::{AtomicU64, AtomicUsize, Gap, Ordering};
 
 /// A producer waits for this reader to advance.
@@ -49,7 +51,7 @@ impl Cursor {
 
 /// The cursors of the live readers. It has no gaps, so readers that have left cost producers nothing.
 #[derive(Default)]
-pub(super) struct Cursors(Vec<Arc<Cursor>>);
+pub(super) struct Cursors(VecDeque<Arc<Cursor>>);
 
 impl Cursors {
     pub(super) fn add(&mut self, position: u64) -> Arc<Cursor> {
@@ -58,13 +60,14 @@ impl Cursors {
             index: AtomicUsize::new(self.0.len()),
             _gap: Gap::default(),
         });
-        self.0.push(cursor.clone());
+        self.0.push_back(cursor.clone());
         cursor
     }
 
     pub(super) fn remove(&mut self, cursor: &Cursor) {
         let index = cursor.index.load(Ordering::Relaxed);
-        self.0.swap_remove(index);
+        self.0.swap_remove_back(index);
+        shrink_if_sparse(&mut self.0);
         if let Some(moved) = self.0.get(index) {
             moved.index.store(index, Ordering::Relaxed);
         }
@@ -73,6 +76,11 @@ impl Cursors {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.0.len()
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     #[inline]

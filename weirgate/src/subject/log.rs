@@ -1,17 +1,23 @@
 //! The values that a reader has yet to copy, or that the history keeps.
 //!
 //! 1. Values are numbered in the order they were emitted, and leave only from the front.
-//! 2. An older value never has more readers left than a newer one.
+//! 2. Each reader is counted once: at the next value it will copy, at the front if that value is
+//!    gone, or else at the tail. So a reader comes, moves and leaves at a fixed cost.
 //! 3. No value is dropped here: each is handed to the caller, to drop outside the lock.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::error::Panic;
+use crate::sparse::shrink_if_sparse;
+
 struct Entry<T> {
     value: T,
-    readers_left: usize,
+    /// The readers that will copy this value next.
+    readers: usize,
 }
 
 /// Values to drop. The usual one needs no allocation.
@@ -34,6 +40,7 @@ pub(super) struct Log<T> {
     entries: VecDeque<Entry<T>>,
     /// The number of the next value.
     tail: u64,
+    readers_at_tail: usize,
     /// Readers have lost all values below this one.
     floor: u64,
     /// How many of the newest values are history now, and at most.
@@ -49,6 +56,7 @@ impl<T> Log<T> {
         Self {
             entries: VecDeque::new(),
             tail: 0,
+            readers_at_tail: 0,
             floor: 0,
             kept: 0,
             max_kept,
@@ -67,12 +75,20 @@ impl<T> Log<T> {
         self.tail - self.entries.len() as u64
     }
 
+    /// The count that holds a reader which has copied all values below `next`.
     #[inline]
-    pub(super) fn push(&mut self, value: T, readers: usize, removed: &mut Removed<T>) {
-        self.entries.push_back(Entry {
-            value,
-            readers_left: readers,
-        });
+    fn readers_at(&mut self, next: u64) -> &mut usize {
+        let index = next.saturating_sub(self.head()) as usize;
+        match self.entries.get_mut(index) {
+            Some(entry) => &mut entry.readers,
+            None => &mut self.readers_at_tail,
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, value: T, has_readers: bool, removed: &mut Removed<T>) {
+        let readers = mem::take(&mut self.readers_at_tail);
+        self.entries.push_back(Entry { value, readers });
         self.tail += 1;
         if self.max_kept > 0 {
             self.kept = self.max_kept.min(self.kept + 1);
@@ -80,7 +96,7 @@ impl<T> Log<T> {
                 self.emitted_at.push_back(Instant::now());
             }
         }
-        if self.max_kept > 0 || readers == 0 {
+        if self.max_kept > 0 || !has_readers {
             self.trim(removed);
         }
     }
@@ -99,26 +115,41 @@ impl<T> Log<T> {
             let is_too_old = |at: &mut Instant| now - *at >= max_age;
             while self.emitted_at.pop_front_if(is_too_old).is_some() {}
             self.kept = self.emitted_at.len();
+            shrink_if_sparse(&mut self.emitted_at);
         }
         while self.entries.len() > self.kept {
             let is_lost = self.head() < self.floor;
-            let is_unneeded = |entry: &mut Entry<T>| is_lost || entry.readers_left == 0;
+            let is_unneeded = |entry: &mut Entry<T>| is_lost || entry.readers == 0;
             let Some(entry) = self.entries.pop_front_if(is_unneeded) else {
                 break;
             };
+            if entry.readers > 0 {
+                *self.readers_at(self.head()) += entry.readers;
+            }
             match removed.first {
                 None => removed.first = Some(entry.value),
                 Some(_) => removed.rest.push(entry.value),
             }
         }
+        shrink_if_sparse(&mut self.entries);
+    }
+
+    /// Adds a reader, and gives the number of its first value.
+    pub(super) fn join(&mut self) -> u64 {
+        self.readers_at_tail += 1;
+        self.tail
+    }
+
+    /// Moves a reader on to value `to`. Call `trim` after, unless the values passed are lost.
+    pub(super) fn skip(&mut self, next: &mut u64, to: u64) {
+        *self.readers_at(*next) -= 1;
+        *self.readers_at(to) += 1;
+        *next = to;
     }
 
     /// Gives up the claim of a reader that has copied all values below `next`.
     pub(super) fn leave(&mut self, next: u64, removed: &mut Removed<T>) {
-        let first = next.saturating_sub(self.head()) as usize;
-        for entry in self.entries.range_mut(first..) {
-            entry.readers_left -= 1;
-        }
+        *self.readers_at(next) -= 1;
         self.trim(removed);
     }
 
@@ -131,26 +162,31 @@ impl<T> Log<T> {
 
 impl<T: Clone> Log<T> {
     /// Copies up to `most` values from `next` on. The last reader to need one takes it instead.
+    ///
+    /// If a `clone` panics, this gives the panic and leaves the reader at that value.
     #[inline]
-    pub(super) fn copy(&mut self, next: &mut u64, most: usize, batch: &mut VecDeque<T>) {
-        let mut left = most.min((self.tail - *next) as usize);
-        if *next == self.head() {
+    pub(super) fn copy(
+        &mut self,
+        next: &mut u64,
+        most: usize,
+        batch: &mut VecDeque<T>,
+    ) -> Option<Panic> {
+        let (mut left, held) = (most.min((self.tail - *next) as usize), batch.len());
+        let first = (*next - self.head()) as usize;
+        *self.readers_at(*next) -= 1;
+        if first == 0 {
             let not_kept = left.min(self.entries.len() - self.kept);
-            let last_needed = self
-                .entries
-                .partition_point(|entry| entry.readers_left <= 1);
-            let taken = not_kept.min(last_needed);
+            let is_needed = |entry: &Entry<T>| entry.readers > 0;
+            let first_needed = self.entries.range(..not_kept).position(is_needed);
+            let taken = first_needed.unwrap_or(not_kept);
             batch.extend(self.entries.drain(..taken).map(|entry| entry.value));
-            *next += taken as u64;
+            shrink_if_sparse(&mut self.entries);
             left -= taken;
         }
-        let first = (*next - self.head()) as usize;
-        // One value at a time, so that a `clone` that panics leaves the counts right.
-        batch.extend(self.entries.range_mut(first..first + left).map(|entry| {
-            let value = entry.value.clone();
-            entry.readers_left -= 1;
-            *next += 1;
-            value
-        }));
+        let entries = self.entries.range(first..first + left);
+        let cloned = Panic::catch(|| batch.extend(entries.map(|entry| entry.value.clone())));
+        *next += (batch.len() - held) as u64;
+        *self.readers_at(*next) += 1;
+        cloned.err()
     }
 }

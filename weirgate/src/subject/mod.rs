@@ -21,5 +21,6 @@ pub use error::{Closed, RecvError, TryEmitError};
 pub use producer::Subject;
 pub use reader::Reader;
 pub(crate) use share::share;
+pub use share::share_while_read;
 pub use stats::SubjectStats;
 pub use subscription::Subscription;

@@ -4,8 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
-use super::log::Removed;
-use super::shared::{Shared, State};
+use super::shared::Shared;
 use super::{Emit, Reader, RecvError, SubjectStats, Subscription, TryEmitError};
 use crate::sync::Ordering;
 
@@ -34,13 +33,7 @@ use crate::sync::Ordering;
 /// ```
 ///
 /// Values are cloned under the subject's lock, so put large ones in an `Arc`.
-#[doc(alias(
-    "SharedFlow",
-    "StateFlow",
-    "PublishSubject",
-    "BehaviorSubject",
-    "ReplaySubject"
-))]
+#[doc(alias("SharedFlow", "PublishSubject", "BehaviorSubject", "ReplaySubject"))]
 pub struct Subject<T, E = Infallible>(pub(super) Arc<Shared<T, E>>);
 
 impl<T, E> Subject<T, E> {
@@ -90,7 +83,7 @@ impl<T, E> Subject<T, E> {
         self.0.end(Err(RecvError::Failed(error)))
     }
 
-    /// A handle that can only subscribe. It does not keep the subject from being abandoned.
+    /// A handle that can only read. It does not keep the subject from being abandoned.
     pub fn reader(&self) -> Reader<T, E> {
         Reader(self.0.clone())
     }
@@ -100,8 +93,44 @@ impl<T, E> Subject<T, E> {
     /// # Cancel safety
     ///
     /// Dropping the call changes nothing.
+    #[doc(alias("awaitCollector", "awaitCollectors"))]
     pub async fn wait_for_subscribers(&self, count: usize) -> bool {
-        self.wait_for(|state| state.cursors.len() >= count).await
+        let outcome = self.0.wait_for(|state| match state.completion {
+            Some(_) => Some(false),
+            None => (state.cursors.len() >= count).then_some(true),
+        });
+        outcome.await
+    }
+
+    /// Waits until there is no subscription, which is at once if there is none now.
+    ///
+    /// A subscription counts until it is dropped or has reached the subject's end. So a producer
+    /// can stop when nobody reads, or wait after [`complete`](Self::complete) until all have read
+    /// everything. The wait goes on if a new reader comes before it has seen the last one leave.
+    ///
+    /// ```
+    /// use futures::StreamExt;
+    /// use weirgate::Subject;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let ticks = Subject::<u32>::publish(4);
+    /// let reader = tokio::spawn(ticks.subscribe().take(3).count());
+    /// tokio::select! {
+    ///     () = ticks.unsubscribed() => {}
+    ///     () = async { while ticks.emit(1).await.is_ok() {} } => {}
+    /// }
+    /// assert_eq!(reader.await.unwrap(), 3);
+    /// # }
+    /// ```
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping the call changes nothing.
+    #[doc(alias("subscriptionCount", "awaitClose", "doOnCancel", "closed"))]
+    pub async fn unsubscribed(&self) {
+        self.0
+            .wait_for(|state| state.cursors.is_empty().then_some(()))
+            .await;
     }
 
     /// The live subscriptions.
@@ -113,21 +142,6 @@ impl<T, E> Subject<T, E> {
     pub fn stats(&self) -> SubjectStats {
         self.0.stats()
     }
-
-    /// Waits until `condition` holds, or else until the subject ends.
-    pub(super) async fn wait_for(&self, condition: impl Fn(&State<T, E>) -> bool) -> bool {
-        tokio::task::coop::consume_budget().await;
-        loop {
-            let changed = self.0.changed.notified();
-            {
-                let state = self.0.state.lock();
-                if state.completion.is_some() || condition(&state) {
-                    return state.completion.is_none();
-                }
-            }
-            changed.await;
-        }
-    }
 }
 
 impl<T: Clone, E> Subject<T, E> {
@@ -138,10 +152,7 @@ impl<T: Clone, E> Subject<T, E> {
 
     /// The newest value in the history. A `publish` subject has none.
     pub fn latest(&self) -> Option<T> {
-        let mut removed = Removed::default();
-        let mut state = self.0.state.lock();
-        state.log.trim(&mut removed);
-        state.log.history().next_back().cloned()
+        self.0.latest()
     }
 }
 

@@ -5,7 +5,9 @@
 //! 2. While a producer is queued, someone will look for room again: the last of the `blockers` to
 //!    advance or leave, or a producer that has a reservation.
 //! 3. Nothing is emitted once the subject has ended, and readers see that only at the end of the log.
+//! 4. The cursors are searched only if one of the slowest readers may have advanced or left.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::task::Waker;
 
@@ -16,7 +18,8 @@ use super::cursor::{Cursor, Cursors};
 use super::log::{Log, Removed};
 use super::{RecvError, SubjectStats};
 use crate::queue::Queue;
-use crate::sync::{AtomicU64, AtomicUsize, Gap, Mutex, MutexGuard, Ordering, wake};
+use crate::sparse::{is_sparse, shrink_if_sparse};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Gap, Mutex, MutexGuard, Ordering, wake};
 
 /// How a subject ended: `Ok` if it completed.
 pub(super) type Completion<E> = Result<(), RecvError<E>>;
@@ -31,13 +34,15 @@ pub(super) struct WakerKey {
 #[repr(C)]
 pub(super) struct Shared<T, E> {
     pub(super) state: Mutex<State<T, E>>,
-    /// Fires at each subscription and when the subject ends.
-    pub(super) changed: Notify,
+    /// Fires at each subscription, when the last reader leaves and when the subject ends.
+    changed: Notify,
     /// Outside the lock, as a value that is cloned under it may hold a producer.
     pub(super) producers: AtomicUsize,
     _gap: Gap,
     /// Readers of a lossy subject have lost all values below this one, even those they have copied.
     pub(super) floor: AtomicU64,
+    /// Written under the lock, for a feed that asks before each value.
+    pub(super) has_readers: AtomicBool,
 }
 
 pub(super) struct State<T, E> {
@@ -59,7 +64,9 @@ pub(super) struct State<T, E> {
     /// How many readers a producer is waiting on to advance.
     blockers: usize,
     /// Those to wake once the lock is released.
-    to_wake: Vec<Waker>,
+    to_wake: VecDeque<Waker>,
+    /// Someone may be waiting for `changed`.
+    is_watched: bool,
     pub(super) stats: SubjectStats,
 }
 
@@ -77,7 +84,8 @@ impl<T, E> Shared<T, E> {
             queue: Queue::default(),
             reserved: 0,
             blockers: 0,
-            to_wake: Vec::new(),
+            to_wake: VecDeque::new(),
+            is_watched: false,
             stats: SubjectStats::default(),
         };
         Self {
@@ -86,6 +94,7 @@ impl<T, E> Shared<T, E> {
             producers: AtomicUsize::new(1),
             _gap: Gap::default(),
             floor: AtomicU64::new(0),
+            has_readers: AtomicBool::new(false),
         }
     }
 
@@ -93,10 +102,10 @@ impl<T, E> Shared<T, E> {
     #[inline]
     pub(super) fn push(&self, mut state: MutexGuard<'_, State<T, E>>, value: T) {
         let mut removed = Removed::default();
-        let readers = state.cursors.len();
-        state.log.push(value, readers, &mut removed);
+        let has_readers = !state.cursors.is_empty();
+        state.log.push(value, has_readers, &mut removed);
         state.stats.emitted += 1;
-        state.stats.unheard += u64::from(readers == 0);
+        state.stats.unheard += u64::from(!has_readers);
         if state.is_lossy {
             let floor = state.log.tail().saturating_sub(state.capacity);
             state.log.raise_floor(floor, &mut removed);
@@ -121,7 +130,7 @@ impl<T, E> Shared<T, E> {
 
     fn unlock_and_wake(&self, mut state: MutexGuard<'_, State<T, E>>) {
         if state.to_wake.len() == 1 {
-            let waker = state.to_wake.pop();
+            let waker = state.to_wake.pop_front();
             drop(state);
             return wake(waker);
         }
@@ -130,8 +139,36 @@ impl<T, E> Shared<T, E> {
         for waker in wakers.drain(..) {
             wake(Some(waker));
         }
+        shrink_if_sparse(&mut wakers);
         // The list goes back, so that a warm subject allocates nothing.
         let _smaller = mem::replace(&mut self.state.lock().to_wake, wakers);
+    }
+
+    /// As [`unlock`](Self::unlock), after a change that [`wait_for`](Self::wait_for) may await.
+    pub(super) fn unlock_and_notify(&self, mut state: MutexGuard<'_, State<T, E>>) {
+        self.has_readers
+            .store(!state.cursors.is_empty(), Ordering::Relaxed);
+        let is_watched = mem::take(&mut state.is_watched);
+        self.unlock(state);
+        if is_watched {
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Waits until `check` gives a value. It is asked again whenever `changed` fires.
+    pub(super) async fn wait_for<R>(&self, check: impl Fn(&State<T, E>) -> Option<R>) -> R {
+        tokio::task::coop::consume_budget().await;
+        loop {
+            let changed = self.changed.notified();
+            {
+                let mut state = self.state.lock();
+                if let Some(value) = check(&state) {
+                    return value;
+                }
+                state.is_watched = true;
+            }
+            changed.await;
+        }
     }
 
     /// Ends the subject. False if it has ended already.
@@ -145,8 +182,7 @@ impl<T, E> Shared<T, E> {
         while !state.queue.is_empty() {
             state.reserve_for_next();
         }
-        self.unlock(state);
-        self.changed.notify_waiters();
+        self.unlock_and_notify(state);
         true
     }
 
@@ -170,6 +206,16 @@ impl<T, E> Shared<T, E> {
     }
 }
 
+impl<T: Clone, E> Shared<T, E> {
+    #[inline]
+    pub(super) fn latest(&self) -> Option<T> {
+        let mut removed = Removed::default();
+        let mut state = self.state.lock();
+        state.log.trim(&mut removed);
+        state.log.history().next_back().cloned()
+    }
+}
+
 impl<T, E> State<T, E> {
     /// Whether a producer that has not waited may emit now.
     #[inline]
@@ -179,36 +225,45 @@ impl<T, E> State<T, E> {
 
     #[inline]
     fn has_room(&mut self) -> bool {
-        let fits =
-            |state: &Self| state.log.tail() - state.slowest + state.reserved < state.capacity;
-        if fits(self) {
-            return true;
-        }
-        if self.blockers > 0 {
-            return false;
-        }
-        let positions = self.cursors.iter().map(Cursor::position);
-        self.slowest = positions.min().unwrap_or(self.log.tail());
-        fits(self)
+        self.fits() || self.look_for_room()
     }
 
-    /// Reserves the free room for queued producers, and asks the slowest readers to report more.
-    pub(super) fn serve_producers(&mut self) {
-        while !self.queue.is_empty() {
-            if self.has_room() {
-                self.reserve_for_next();
-                continue;
+    #[inline]
+    fn fits(&self) -> bool {
+        self.log.tail() - self.slowest + self.reserved < self.capacity
+    }
+
+    /// Finds the slowest readers. If they leave no room, asks them to report their next advance.
+    fn look_for_room(&mut self) -> bool {
+        // With no reader behind, it is reservations that fill the capacity.
+        while self.blockers == 0 && self.slowest < self.log.tail() {
+            let positions = self.cursors.iter().map(Cursor::position);
+            self.slowest = positions.min().unwrap_or(self.log.tail());
+            if self.fits() {
+                return true;
             }
-            if self.blockers == 0 {
-                for cursor in self.cursors.iter() {
-                    self.blockers += usize::from(cursor.await_advance_from(self.slowest));
-                }
-            }
-            // With no reader behind, it is reservations that fill the capacity.
-            if self.blockers > 0 || self.slowest == self.log.tail() {
-                return;
+            for cursor in self.cursors.iter() {
+                self.blockers += usize::from(cursor.await_advance_from(self.slowest));
             }
         }
+        false
+    }
+
+    /// Reserves the free room for queued producers.
+    pub(super) fn serve_producers(&mut self) {
+        while !self.queue.is_empty() && self.has_room() {
+            self.reserve_for_next();
+        }
+    }
+
+    pub(super) fn remove_reader(&mut self, cursor: &Cursor) {
+        self.cursors.remove(cursor);
+        if is_sparse::<Waker>(self.cursors.len(), self.reader_wakers.capacity()) {
+            // A slab cannot move its entries, so those who still wait come back to a new one.
+            self.wake_readers();
+            self.reader_wakers = Slab::new();
+        }
+        self.unblock(cursor);
     }
 
     /// Takes note that a reader has advanced or left.
@@ -222,7 +277,7 @@ impl<T, E> State<T, E> {
     fn reserve_for_next(&mut self) {
         if let Some((_, producer)) = self.queue.pop() {
             self.reserved += 1;
-            self.to_wake.push(producer);
+            self.to_wake.push_back(producer);
         }
     }
 

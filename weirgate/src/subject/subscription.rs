@@ -14,6 +14,8 @@ use super::cursor::Cursor;
 use super::log::Removed;
 use super::shared::{Completion, Shared, WakerKey};
 use crate::budget::Steps;
+use crate::error::Panic;
+use crate::sparse::shrink_if_sparse;
 use crate::sync::Ordering;
 
 /// The most values that a reader copies at once, and the most bytes.
@@ -29,18 +31,26 @@ const BATCH_BYTES: usize = 16 * 1024;
 /// # Cancel safety
 ///
 /// A `next()` that is dropped loses nothing.
+///
+/// # Panics
+///
+/// If a value's `clone` panics, so does the `next()` that would have given it. The reader has then
+/// moved past that value, and can go on.
 #[must_use = "a subscription that is not read holds the producers back"]
 pub struct Subscription<T, E = Infallible> {
     shared: Arc<Shared<T, E>>,
     cursor: Arc<Cursor>,
     has_left: bool,
     is_lossy: bool,
+    skips_lag: bool,
     /// Values copied and not yet handed out.
     batch: VecDeque<T>,
     /// How many of them the cursor has passed: the history, or the value that follows a `Lagged`.
     set_aside: usize,
     /// The number of the next value to copy.
     next: u64,
+    /// From the `clone` of that value. It waits until the values before it have been handed out.
+    panic: Option<Panic>,
     /// From the last time that the reader had to wait.
     waker_key: Option<WakerKey>,
     steps: Steps,
@@ -53,20 +63,21 @@ impl<T: Clone, E> Subscription<T, E> {
         let mut state = shared.state.lock();
         state.log.trim(&mut removed);
         batch.extend(state.log.history().cloned());
-        let next = state.log.tail();
+        let next = state.log.join();
         let subscription = Self {
             shared: shared.clone(),
             cursor: state.cursors.add(next),
             has_left: false,
             is_lossy: state.is_lossy,
+            skips_lag: false,
             set_aside: batch.len(),
             batch,
             next,
+            panic: None,
             waker_key: None,
             steps: Steps::default(),
         };
-        drop(state);
-        shared.changed.notify_waiters();
+        shared.unlock_and_notify(state);
         subscription
     }
 
@@ -78,15 +89,19 @@ impl<T: Clone, E> Subscription<T, E> {
         let mut state = self.shared.state.lock();
         let (floor, position) = (self.shared.floor.load(Ordering::Relaxed), self.position());
         let (missed, lost_copies) = (floor - position, self.next.min(floor) - position);
+        let mut overtaken = None;
         if self.next <= floor {
-            let mut next = floor;
-            state.log.copy(&mut next, 1, &mut self.batch);
-            self.next = next;
+            state.log.skip(&mut self.next, floor);
+            let panic = state.log.copy(&mut self.next, 1, &mut self.batch);
+            overtaken = mem::replace(&mut self.panic, panic);
         }
         state.stats.lagged += missed;
-        self.cursor.advance(missed + 1);
-        self.set_aside = 1;
+        self.set_aside = usize::from(self.next > floor);
+        self.cursor.advance(missed + self.set_aside as u64);
         drop(state);
+        if let Some(panic) = overtaken {
+            panic.log();
+        }
         self.batch.drain(..lost_copies as usize);
         missed
     }
@@ -99,13 +114,18 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
         if self.has_left {
             return Poll::Ready(Some(Ok(())));
         }
+        if self.panic.is_some() {
+            self.skip_and_panic();
+        }
+        // A long history makes it large.
+        shrink_if_sparse(&mut self.batch);
         let mut state = self.shared.state.lock();
         if self.next < self.shared.floor.load(Ordering::Relaxed) {
             return Poll::Ready(None);
         }
         if self.next < state.log.tail() {
             let most = BATCH.min(BATCH_BYTES.div_ceil(size_of::<T>().max(1)));
-            state.log.copy(&mut self.next, most, &mut self.batch);
+            self.panic = state.log.copy(&mut self.next, most, &mut self.batch);
             return Poll::Ready(None);
         }
         if let Some(completion) = state.completion.clone() {
@@ -121,6 +141,31 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
 }
 
 impl<T, E> Subscription<T, E> {
+    /// Passes over what a lossy subject has dropped, without an [`Err(Lagged)`](RecvError::Lagged).
+    ///
+    /// Use it before [`on_ok`](crate::FlowExt::on_ok) or `try_for_each`, which stop at any error.
+    /// A failure still arrives, and [`lagged`](crate::SubjectStats::lagged) still counts the losses.
+    ///
+    /// ```
+    /// use futures::TryStreamExt;
+    /// use weirgate::Subject;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() {
+    /// let positions = Subject::<u32>::builder(2).lossy().build();
+    /// let reader = positions.subscribe().skip_lag();
+    /// for position in 1..=5 {
+    ///     positions.emit(position).await.unwrap();
+    /// }
+    /// positions.complete();
+    /// assert_eq!(reader.try_collect().await, Ok(vec![4, 5]));
+    /// # }
+    /// ```
+    #[doc(alias("DROP_OLDEST", "onBackpressureLatest"))]
+    pub fn skip_lag(mut self) -> Self {
+        self.skips_lag = true;
+        self
+    }
+
     /// The number of the next live value to hand out.
     #[inline]
     fn position(&self) -> u64 {
@@ -151,6 +196,22 @@ impl<T, E> Subscription<T, E> {
         self.shared.unlock(state);
     }
 
+    /// Moves past the value whose `clone` panicked, and resumes that panic.
+    #[cold]
+    fn skip_and_panic(&mut self) {
+        let (mut removed, after) = (Removed::default(), self.next + 1);
+        let mut state = self.shared.state.lock();
+        state.log.skip(&mut self.next, after);
+        state.log.trim(&mut removed);
+        self.cursor.advance(1);
+        state.unblock(&self.cursor);
+        self.shared.unlock(state);
+        drop(removed);
+        if let Some(panic) = self.panic.take() {
+            panic.resume();
+        }
+    }
+
     fn leave(&mut self) {
         if mem::replace(&mut self.has_left, true) {
             return;
@@ -160,10 +221,13 @@ impl<T, E> Subscription<T, E> {
         let _waker = state.remove_waker(self.waker_key.take());
         let floor = self.shared.floor.load(Ordering::Relaxed);
         state.stats.lagged += floor.saturating_sub(self.position());
-        state.cursors.remove(&self.cursor);
         state.log.leave(self.next, &mut removed);
-        state.unblock(&self.cursor);
-        self.shared.unlock(state);
+        state.remove_reader(&self.cursor);
+        if state.cursors.is_empty() {
+            self.shared.unlock_and_notify(state);
+        } else {
+            self.shared.unlock(state);
+        }
     }
 }
 
@@ -177,7 +241,11 @@ impl<T: Clone, E: Clone> Stream for Subscription<T, E> {
         loop {
             if self.has_lagged() {
                 ready!(self.steps.poll_step(cx));
-                return Poll::Ready(Some(Err(RecvError::Lagged(self.catch_up()))));
+                let missed = self.catch_up();
+                if self.skips_lag {
+                    continue;
+                }
+                return Poll::Ready(Some(Err(RecvError::Lagged(missed))));
             }
             if !self.batch.is_empty() {
                 ready!(self.steps.poll_step(cx));

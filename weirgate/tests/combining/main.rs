@@ -10,3 +10,4 @@ mod retry_stream;
 #[path = "../api/support.rs"]
 mod support;
 mod timeline;
+mod unbuffered;

@@ -55,3 +55,13 @@ fn an_item_taken_as_it_would_be_dropped_is_given_or_counted() {
         assert_eq!(given + items.dropped(), 2);
     });
 }
+
+#[test]
+fn an_unbuffered_stream_gives_its_first_item_and_gives_or_counts_the_next() {
+    model(|| {
+        let mut items = stream::iter(0..2).prefetch(0, Overflow::DropNewest);
+        assert_eq!(block_on(items.next()), Some(0));
+        let given = block_on(items.by_ref().count());
+        assert_eq!(given as u64 + items.dropped(), 1);
+    });
+}

@@ -121,3 +121,52 @@ fn a_lossy_reader_is_told_of_each_value_that_it_does_not_get() {
         assert_eq!((expected, subject.stats().lagged), (3, missed));
     });
 }
+
+#[test]
+fn the_last_of_two_readers_to_leave_ends_the_wait_for_that() {
+    model(|| {
+        let (subject, readers) = full::<2>();
+        for reader in readers {
+            thread::spawn(move || drop(reader));
+        }
+        block_on(subject.unsubscribed());
+        assert_eq!(subject.subscriber_count(), 0);
+    });
+}
+
+#[test]
+fn a_reader_that_joins_as_the_wait_for_it_starts_is_seen() {
+    model(|| {
+        let subject = Subject::<u32>::publish(1);
+        let handle = subject.reader();
+        let reader = thread::spawn(move || values(handle.subscribe()));
+        assert!(block_on(subject.wait_for_subscribers(1)));
+        subject.complete();
+        reader.join().unwrap();
+    });
+}
+
+#[test]
+fn a_step_during_a_refusal_leaves_room_for_the_next_try() {
+    model(|| {
+        let (subject, [mut reader]) = full();
+        let step = thread::spawn(move || (block_on(reader.next()), reader));
+        let first = subject.try_emit(1);
+        let _kept = step.join().unwrap();
+        assert_ne!(first.is_ok(), subject.try_emit(1).is_ok());
+    });
+}
+
+/// Loom counts each use of a lock or an atomic, and fails past `max_branches`.
+#[test]
+fn refusals_take_steps_in_proportion_to_the_readers_and_not_their_square() {
+    const READERS: usize = 100;
+    let mut builder = loom::model::Builder::new();
+    builder.max_branches = 30 * READERS;
+    builder.check(|| {
+        let subject = Subject::<u32>::publish(1);
+        let _readers: Vec<_> = (0..READERS).map(|_| subject.subscribe()).collect();
+        subject.try_emit(0).unwrap();
+        assert!((0..READERS).all(|_| subject.try_emit(1).is_err()));
+    });
+}

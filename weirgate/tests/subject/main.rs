@@ -2,15 +2,19 @@
 #![cfg(not(weirgate_loom))]
 
 mod backpressure;
+mod broken_clone;
+mod crowds;
 mod delivery;
 mod lossy;
 mod model;
 mod polling;
 mod share;
+mod skip_lag;
 #[allow(dead_code, reason = "other test binaries use the rest")]
 #[path = "../api/support.rs"]
 mod support;
 mod values;
+mod while_read;
 
 use std::future::poll_fn;
 

@@ -19,6 +19,7 @@ struct Inbox {
     live: VecDeque<usize>,
     /// Lost, and the reader has not been told yet.
     missed: Vec<usize>,
+    skips_lag: bool,
     is_asleep: bool,
 }
 
@@ -89,10 +90,11 @@ impl Model {
         self.waiting.remove(index)
     }
 
-    fn subscribe(&mut self) {
+    fn subscribe(&mut self, skips_lag: bool) {
         self.remember(None);
         self.inboxes.push(Inbox {
             safe: self.history.iter().map(|(value, _)| *value).collect(),
+            skips_lag,
             ..Inbox::default()
         });
     }
@@ -103,7 +105,9 @@ impl Model {
         if inbox.safe.is_empty() && !inbox.missed.is_empty() {
             inbox.safe.extend(inbox.live.pop_front());
             let count = mem::take(&mut inbox.missed).len();
-            return Poll::Ready(Some(Err(RecvError::Lagged(count as u64))));
+            if !inbox.skips_lag {
+                return Poll::Ready(Some(Err(RecvError::Lagged(count as u64))));
+            }
         }
         if let Some(value) = inbox.safe.pop_front().or_else(|| inbox.live.pop_front()) {
             return Poll::Ready(Some(Ok(value)));
@@ -221,8 +225,13 @@ async fn check(seed: u64) {
                 model.withdraw(index);
             }
             45..49 if readers.len() < 4 => {
-                readers.push(read_by_hand(subject.subscribe()));
-                model.subscribe();
+                let (reader, skips_lag) = (subject.subscribe(), rng.bool());
+                readers.push(read_by_hand(if skips_lag {
+                    reader.skip_lag()
+                } else {
+                    reader
+                }));
+                model.subscribe(skips_lag);
             }
             49..53 if !readers.is_empty() => {
                 let index = rng.usize(..readers.len());
@@ -233,7 +242,12 @@ async fn check(seed: u64) {
             57..59 => {
                 model.remember(None);
                 let latest = model.history.back().map(|(value, _)| *value);
-                assert_eq!(subject.latest().map(|value| *value), latest, "{at}");
+                let seen = if rng.bool() {
+                    subject.latest()
+                } else {
+                    subject.reader().latest()
+                };
+                assert_eq!(seen.map(|value| *value), latest, "{at}");
             }
             59 if step > 100 => {
                 let (is_first, ending) = if rng.bool() {

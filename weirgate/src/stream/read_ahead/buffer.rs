@@ -5,6 +5,7 @@
 //! 2. A feeder waits only if `freed` was 0 under the lock, and whoever raises it from 0 wakes it.
 //! 3. Where the oldest item may be dropped there is no batch, so that the feeder can reach it.
 //! 4. How the stream ended is the task's outcome, which is read once the buffer is empty.
+//! 5. With a capacity of 0 there is one place, which the consumer frees only as it starts to wait.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -18,6 +19,7 @@ use super::overflow::Overflow;
 use crate::budget::{self, Steps};
 use crate::context::Context;
 use crate::error::TaskError;
+use crate::sparse::shrink_if_sparse;
 use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, register, wake};
 use crate::task::{Task, spawn};
 
@@ -42,6 +44,9 @@ pub(super) struct ReadAhead<T> {
     buffer: Arc<Buffer<T>>,
     batch: VecDeque<T>,
     overflow: Overflow,
+    is_unbuffered: bool,
+    /// The consumer has the one place of an unbuffered stream.
+    holds_place: bool,
     /// The input's size hint, less the items handed on.
     hint: (usize, Option<usize>),
     steps: Steps,
@@ -67,7 +72,8 @@ impl<T> ReadAhead<T> {
         let mut feeder = Feeder {
             buffer: buffer.clone(),
             overflow,
-            room: capacity,
+            // The poll that starts the task is already a wait for the first item.
+            room: capacity.max(1),
             should_yield: false,
             steps: Steps::default(),
         };
@@ -80,6 +86,8 @@ impl<T> ReadAhead<T> {
             buffer,
             batch: VecDeque::new(),
             overflow,
+            is_unbuffered: capacity == 0,
+            holds_place: false,
             hint,
             steps: Steps::default(),
         }
@@ -99,7 +107,9 @@ impl<T> ReadAhead<T> {
                 let feeder = self.buffer.state.lock().feeder.take();
                 wake(feeder);
             }
-            self.batch.pop_front()
+            let item = self.batch.pop_front();
+            shrink_if_sparse(&mut self.batch);
+            item
         };
         if item.is_none() {
             return self.poll_end(cx).map_ok(|()| None);
@@ -116,6 +126,9 @@ impl<T> ReadAhead<T> {
             if state.is_feeder_gone {
                 return Poll::Ready(None);
             }
+            if mem::take(&mut self.holds_place) {
+                self.buffer.freed.fetch_add(1, Relaxed);
+            }
             let _stale = register(&mut state.consumer, cx.waker());
             drop(state);
             return Poll::Pending;
@@ -126,7 +139,13 @@ impl<T> ReadAhead<T> {
             return budget::yield_now(cx);
         }
         let item = state.queue.pop_front();
-        if self.overflow != Overflow::DropOldest {
+        if self.is_unbuffered {
+            self.holds_place = true;
+            return Poll::Ready(item);
+        }
+        if self.overflow == Overflow::DropOldest {
+            shrink_if_sparse(&mut state.queue);
+        } else {
             mem::swap(&mut state.queue, &mut self.batch);
         }
         self.buffer.freed.fetch_add(1, Relaxed);

@@ -11,6 +11,7 @@ use pin_project_lite::pin_project;
 use super::buffer::{ReadAhead, resume_failure};
 use super::overflow::Overflow;
 use crate::error::nonzero;
+use crate::sparse::shrink_if_sparse;
 use crate::stream::ops::common::fused::Fused;
 use crate::stream::ops::common::read_budget::ReadBudget;
 
@@ -75,7 +76,10 @@ where
                 };
             };
             match ready!(head.poll_next(cx)) {
-                Ok(None) => drop(this.inners.pop_front()),
+                Ok(None) => {
+                    this.inners.pop_front();
+                    shrink_if_sparse(this.inners);
+                }
                 Ok(item) => return Poll::Ready(item),
                 Err(error) => {
                     this.inners.clear();

@@ -30,7 +30,10 @@ impl<S, T> Prefetch<S, T> {
         Self {
             input: Some(Box::pin(input)),
             reader: None,
-            capacity: nonzero("capacity", capacity),
+            capacity: match overflow {
+                Overflow::DropNewest => capacity,
+                Overflow::Wait | Overflow::DropOldest => nonzero("capacity", capacity),
+            },
             overflow,
         }
     }
