@@ -839,6 +839,9 @@ pub trait FlowExt: Stream + Sized {
     /// older than one that was ready when the item was sent, from any thread. After 1,024 states in
     /// a row, the item goes on with the last of them.
     ///
+    /// If several threads set the state, use a `watch` channel or a [`Subject`]. In Tokio's `mpsc`,
+    /// a value that has been sent is not ready until the sends that began before it have finished.
+    ///
     /// ```text
     /// input   -1---2--3----4--|
     /// other   ---a------b------c-
