@@ -20,6 +20,7 @@ pages! {
     Subjects: "docs/subjects.md",
     Context: "docs/context.md",
     Operators: "docs/operators.md",
+    Streams: "docs/streams.md",
     Fleet: "docs/fleet.md",
     Cancellation: "docs/cancellation.md",
     Recipes: "docs/recipes.md",
