@@ -38,6 +38,7 @@ pub fn rows() -> Vec<Row> {
         try_collect(),
         large_results(),
         from_channel(),
+        by_weight(),
     ]
 }
 
@@ -163,5 +164,25 @@ fn from_channel() -> Row {
     })
     .peer("futures", move |n| async move {
         sum(items(n).buffered(16)).await
+    })
+}
+
+fn by_weight() -> Row {
+    const MAX: usize = 64;
+    fn weight(number: &u64) -> usize {
+        (number % 16) as usize
+    }
+    Row::new("`fan_out`, `window_by`, limit 16, about 8 fit", |n| {
+        fan_out(0..n, 16, YieldsOnce::start)
+            .window_by(MAX, weight)
+            .fold(0, add)
+    })
+    .peer("futures-buffered + a `Semaphore` in input order", |n| {
+        let room = Arc::new(tokio::sync::Semaphore::new(MAX));
+        let items = stream::iter(0..n).then(move |number| {
+            let permit = room.clone().acquire_many_owned(weight(&number) as u32);
+            permit.map(move |permit| YieldsOnce::start(number).map(|result| (result, permit)))
+        });
+        sum(items.buffered_ordered(16).map(|(result, _permit)| result))
     })
 }

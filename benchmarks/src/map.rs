@@ -8,10 +8,11 @@ use weirgate::FlowExt;
 
 use crate::drive::in_chunks;
 use crate::harness::Row;
-use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce};
+use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
 use crate::streams::{sum, sum_by};
 
 const SPAWN: &str = "`spawn` + `buffered`";
+const KEYS: u64 = 100;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -27,6 +28,7 @@ pub fn rows() -> Vec<Row> {
         three_items(),
         large_results(),
         per_key(),
+        try_per_key(),
     ]
 }
 
@@ -71,7 +73,6 @@ fn large_results() -> Row {
 }
 
 fn per_key() -> Row {
-    const KEYS: u64 = 100;
     Row::new("`map_per_key`, limit 16, 100 keys", |n| {
         let results = stream::iter(0..n).map_per_key(16, |number| number % KEYS, YieldsOnce::start);
         sum(results)
@@ -91,4 +92,31 @@ fn per_key() -> Row {
         });
         sum_by(tasks.buffered(16), Result::unwrap)
     })
+}
+
+fn try_per_key() -> Row {
+    Row::new("`try_map_per_key`, limit 16, 100 keys", |n| {
+        let results =
+            stream::iter(0..n).try_map_per_key(16, |number| number % KEYS, ok::<YieldsOnce>);
+        sum_by(results, Result::unwrap)
+    })
+    .peer(
+        "`spawn` + `buffered`, each if its key's last succeeded",
+        |n| {
+            let mut last_of_key: Vec<_> = (0..KEYS).map(|_| None).collect();
+            let tasks = stream::iter(0..n).map(move |number| {
+                let (succeeded, success) = tokio::sync::oneshot::channel();
+                let earlier = last_of_key[(number % KEYS) as usize].replace(success);
+                tokio::spawn(async move {
+                    if let Some(earlier) = earlier {
+                        earlier.await.ok()?;
+                    }
+                    let result = ok::<YieldsOnce>(number).await.ok()?;
+                    _ = succeeded.send(());
+                    Some(result)
+                })
+            });
+            sum_by(tasks.buffered(16), |result| result.unwrap().unwrap())
+        },
+    )
 }
