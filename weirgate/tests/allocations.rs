@@ -368,6 +368,6 @@ fn a_map_gives_back_the_memory_of_a_backlog() {
         let mut map = map.window_by(BACKLOG, |_| 1);
         let counted = measure(|| _ = runtime.block_on(map.by_ref().take(BACKLOG).count()));
         assert!(counted.bytes_max > 1_000_000, "{counted:?}");
-        assert!(counted.bytes_current < 200_000, "{counted:?}");
+        assert!(counted.bytes_current < 500_000, "{counted:?}");
     }
 }

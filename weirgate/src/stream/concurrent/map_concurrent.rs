@@ -14,13 +14,12 @@ use super::order::{AnyOrder, Order};
 use crate::budget::yield_now;
 use crate::context::Context;
 use crate::fan_out::{Shape, Weighed, Window};
+use crate::sparse::is_sparse;
 use crate::stream::hint::{Hint, hint_plus};
 use crate::task::yield_to_others;
 
 /// The most items pulled in one poll.
 const PULLED_AT_ONCE: usize = 1024;
-/// Room for this many items is kept after a backlog.
-const KEPT: usize = 1024;
 
 type PollNext<M, R> = fn(Pin<&mut M>, &mut PollContext<'_>) -> Poll<Option<R>>;
 
@@ -235,7 +234,7 @@ where
     fn shrink_after_backlog(&mut self) {
         let size = self.window.len().max(self.lanes.len());
         *self.peak = size.max(*self.peak);
-        if *self.peak > KEPT && size < *self.peak / 8 {
+        if is_sparse::<(Item<T>, R)>(size, *self.peak) {
             *self.peak = size;
             self.window.shrink();
             self.lanes.shrink();
