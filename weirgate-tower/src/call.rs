@@ -16,7 +16,7 @@ use crate::held::Held;
 type Error<A, S, R> = LimitError<<S as Service<R>>::Error, <A as Admit>::Error>;
 
 /// A response comes with its permit, since its work may not be over.
-type Outcome<A, S, R> = Result<(<S as Service<R>>::Response, Held<A>), Error<A, S, R>>;
+pub(crate) type Outcome<A, S, R> = Result<(<S as Service<R>>::Response, Held<A>), Error<A, S, R>>;
 
 pin_project! {
     #[project = StageProjection]

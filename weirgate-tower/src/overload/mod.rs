@@ -4,7 +4,6 @@ mod body;
 mod budget;
 mod cut;
 mod error;
-mod exchange;
 mod frames;
 mod framing;
 mod future;
@@ -18,6 +17,7 @@ mod service;
 mod throughput;
 mod upload;
 mod watched;
+mod work;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

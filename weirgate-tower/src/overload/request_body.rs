@@ -22,7 +22,7 @@ use super::{BoxError, FrameResult, into_bytes};
 /// request waited. If the client is ended for stalling, it fails with
 /// [`ClientStalled`](crate::ClientStalled).
 pub struct RequestBody<B> {
-    pub(super) kept: Option<Kept>,
+    pub(super) kept: Option<Box<Kept>>,
     /// Trailers or an error that came after `kept`.
     pub(super) last: Option<Box<FrameResult>>,
     /// `None` once it has ended.
@@ -106,7 +106,7 @@ impl<B: Body<Error: Into<BoxError>> + Unpin> Body for RequestBody<B> {
     type Error = BoxError;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<FrameResult>> {
-        if let Some(chunk) = self.kept.as_mut().and_then(Kept::pop) {
+        if let Some(chunk) = self.kept.as_deref_mut().and_then(Kept::pop) {
             return Poll::Ready(Some(Ok(Frame::data(chunk))));
         }
         match self.last.take() {

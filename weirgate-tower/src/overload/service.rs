@@ -9,7 +9,7 @@ use tower_service::Service;
 use weirgate::{Admit, Limiter, Rejected};
 
 use super::policy::Policy;
-use super::{BoxError, OverloadBody, OverloadFuture, RequestBody, exchange};
+use super::{BoxError, OverloadBody, OverloadFuture, RequestBody};
 
 /// A service behind an [`OverloadLayer`](crate::OverloadLayer).
 ///
@@ -30,7 +30,7 @@ where
 {
     type Response = Response<OverloadBody<Out, A>>;
     type Error = S::Error;
-    type Future = OverloadFuture<Result<Self::Response, S::Error>>;
+    type Future = OverloadFuture<S, Request<RequestBody<In>>, A>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
         Poll::Ready(Ok(()))
@@ -38,9 +38,9 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (inner, (head, body)) = (self.inner.clone(), request.into_parts());
-        OverloadFuture(match self.policy.is_exempt(&head) {
-            true => Box::pin(exchange::pass(inner, head, body)),
-            false => Box::pin(exchange::serve(self.policy.clone(), inner, head, body)),
-        })
+        match self.policy.is_exempt(&head) {
+            true => OverloadFuture::exempt(inner, head, body),
+            false => OverloadFuture::limited(&self.policy, inner, head, body),
+        }
     }
 }

@@ -6,6 +6,7 @@
 //!    again when it has. So a client that stalls costs no slot.
 
 use std::future::poll_fn;
+use std::mem;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -43,8 +44,10 @@ const DISCARD_SILENCE: Duration = Duration::from_secs(2);
 /// Short, since a connection has few streams, and a reset does not cost the client its response.
 const DISCARD_SILENCE_HTTP2: Duration = Duration::from_millis(250);
 
-pub(super) struct Upload<'a, B> {
-    pub(super) body: RequestBody<B>,
+/// Dropped before it is admitted, it reads the rest in the background. A connection that is closed with
+/// bytes unread is reset, and a client that writes before it reads would never see its answer.
+pub(super) struct Upload<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> {
+    body: RequestBody<B>,
     budget: &'a Arc<Budget>,
     waiting: Option<Waiting>,
     is_multiplexed: bool,
@@ -66,12 +69,12 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
         }
     }
 
-    /// Waits for a permit. After that, `body` has all that was read.
+    /// Waits for a permit, and gives the body with all that was read meanwhile.
     pub(super) async fn admit<A>(
-        &mut self,
+        mut self,
         policy: &Policy<A>,
         mut terms: Terms,
-    ) -> Result<A::Permit, A::Error>
+    ) -> Result<(A::Permit, RequestBody<B>), A::Error>
     where
         A: Admit<Error: From<Rejected>>,
     {
@@ -89,7 +92,7 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
             read = Box::pin(self.read_while_it_flows()).await;
         }
         match read.and_then(|()| self.keep()) {
-            Ok(()) => Ok(permit),
+            Ok(()) => Ok((permit, mem::take(&mut self.body))),
             Err(evicted) => {
                 drop(A::set_aside(permit));
                 Err(evicted.into())
@@ -119,7 +122,7 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
 
     fn keep(&mut self) -> Result<(), Rejected> {
         if let Some(waiting) = self.waiting.take() {
-            self.body.kept = Some(waiting.take().ok_or(Rejected::Full)?);
+            self.body.kept = Some(Box::new(waiting.take().ok_or(Rejected::Full)?));
         }
         Ok(())
     }
@@ -215,11 +218,11 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
             self.waiting.get_or_insert_with(new).push(&data, is_last);
         }
     }
+}
 
-    /// Reads the rest in the background. A connection that is closed with bytes unread is reset, and
-    /// a client that writes before it reads would never see its answer.
-    pub(super) fn discard(self) {
-        let mut body = self.body;
+impl<B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Drop for Upload<'_, B> {
+    fn drop(&mut self) {
+        let mut body = mem::take(&mut self.body);
         if body.rest.is_none() || self.awaits_continue {
             return;
         }
