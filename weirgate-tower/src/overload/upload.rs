@@ -78,15 +78,16 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
     where
         A: Admit<Error: From<Rejected>>,
     {
-        let (limiter, mut _place) = (&policy.limiter, None);
+        let (limiter, mut place) = (&policy.limiter, None);
         let permit = loop {
             let permit = self.read_in_queue(limiter, terms).await?;
             if !self.may_wait_without_slot() || limiter.stats().queued == 0 {
                 break permit;
             }
-            terms = terms.returning(_place.insert(A::set_aside(permit)));
+            terms = terms.returning(place.insert(A::set_aside(permit)));
             Box::pin(self.read_without_slot(policy)).await?;
         };
+        drop(place);
         let mut read = Ok(());
         if self.is_multiplexed && self.body.missing() > Some(HARMLESS_BYTES) {
             read = Box::pin(self.read_while_it_flows()).await;

@@ -9,7 +9,8 @@ use super::terms::Terms;
 ///
 /// A drain waits for it as for running work. With [`Terms::returning`](crate::Terms::returning) it
 /// queues again, though the queue be full or the limiter closed, until a shutdown's grace has ended.
-/// So bound how many there are. The default one belongs to no limiter.
+/// So bound how many there are. Once queued it is like any waiter: a fair queue may evict it, and a
+/// shutdown cancel it. The default one belongs to no limiter.
 #[derive(Default)]
 pub struct Place(Option<Arc<Shared>>);
 

@@ -30,6 +30,8 @@ pub(crate) struct Owner {
     node: Option<NodeRef>,
 }
 
+opaque_debug!(Owner);
+
 impl Owner {
     #[track_caller]
     #[inline]

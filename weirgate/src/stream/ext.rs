@@ -85,8 +85,9 @@ pub trait FlowExt: Stream + Sized {
     /// As [`map_concurrent`](Self::map_concurrent), but items with the same key run one at a time,
     /// in input order.
     ///
-    /// A key's next item starts when the last has ended, even while the consumer is busy. Items that
-    /// wait for their key count against the window, so a hot key slows the stream down and
+    /// A key's next item starts when the last has ended, even while the consumer is busy. For that
+    /// the input is read on at the limit, up to the first item with another key. Items that wait for
+    /// their key count against the window, so a hot key slows the stream down and
     /// cannot fill memory. A key that has no item costs nothing.
     ///
     /// ```
@@ -935,6 +936,9 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// This is [`switch_map`](Self::switch_map) for a future, so a newer item wins a tie, and the last
     /// item's future runs to its end. The future is polled by the consumer, and is not spawned.
+    ///
+    /// Between two polls the future stands still, and keeps any permit that it has. If the consumer
+    /// needs the same limiter, `submit` the work inside the future.
     ///
     /// ```text
     /// ms      0   40  80  120 160 200 240 280 320 360

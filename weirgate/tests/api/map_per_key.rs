@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, sleep};
 use weirgate::FlowExt;
 
@@ -12,18 +12,22 @@ type Log = Arc<Mutex<Vec<usize>>>;
 
 #[test]
 fn a_keys_items_go_on_while_the_consumer_is_busy() {
-    on_paused_clock(async {
-        let done = Log::default();
-        let log = done.clone();
-        let work = async move |n| {
-            sleep(ms(10)).await;
-            log.lock().unwrap().push(n);
-        };
-        let mut results = stream::iter(0..20).map_per_key(32, |_| (), work);
-        results.next().await;
-        sleep(ms(1_000)).await;
-        assert_eq!(*done.lock().unwrap(), Vec::from_iter(0..20));
-    });
+    for limit in [1, 32] {
+        on_paused_clock(async move {
+            let done = Log::default();
+            let log = done.clone();
+            let work = async move |n| {
+                sleep(ms(10)).await;
+                log.lock().unwrap().push(n);
+            };
+            let mut results = stream::iter(0..20)
+                .map_per_key(limit, |_| (), work)
+                .window(20);
+            results.next().await;
+            sleep(ms(1_000)).await;
+            assert_eq!(*done.lock().unwrap(), Vec::from_iter(0..20));
+        });
+    }
 }
 
 #[test]
@@ -123,5 +127,28 @@ fn keys_keep_their_order_and_stop_at_their_errors_on_random_inputs() {
         for seed in 0..400 {
             check_against_a_plain_loop(seed).await;
         }
+    });
+}
+
+#[test]
+fn no_item_overtakes_one_of_its_key_that_panicked() {
+    run_guarded("multi-thread", multi_thread, async {
+        let (applied, (gone, is_gone)) = (Log::default(), std::sync::mpsc::channel::<()>());
+        let log = applied.clone();
+        let work = async move |(n, _held): (usize, Option<_>)| {
+            assert!(n > 0, "on purpose");
+            log.lock().unwrap().push(n);
+        };
+        // The last item is pulled in the same poll as the others, once their lane has dropped them.
+        let last = stream::once(async move {
+            _ = tokio::task::block_in_place(|| is_gone.recv());
+            (2, None)
+        });
+        let input = stream::iter([(0, None), (1, Some(gone))]).chain(last);
+        let mut map = Box::pin(input.map_per_key(4, |_| (), work));
+        let first = futures::poll!(std::panic::AssertUnwindSafe(map.next()).catch_unwind());
+        sleep(ms(50)).await;
+        assert!(!matches!(first, std::task::Poll::Ready(Ok(_))));
+        assert_eq!(*applied.lock().unwrap(), []);
     });
 }

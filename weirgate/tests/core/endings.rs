@@ -91,3 +91,16 @@ async fn work_that_starts_its_successor_from_a_limited_scope_can_go_on_for_ever(
     group.idle().await;
     assert!(group.shutdown(LONG).await.is_clean());
 }
+
+#[tokio::test]
+async fn on_ok_gives_its_error_once_the_work_that_it_cancelled_is_dropped() {
+    use futures::{StreamExt, stream};
+    use weirgate::FlowExt;
+
+    let alive = Arc::new(());
+    let work = async |_held| pending::<()>().await;
+    let input = stream::iter([Ok(alive.clone()), Err(())]);
+    let mut outputs = input.on_ok(|items| items.map_concurrent(4, work));
+    assert_eq!(outputs.next().await, Some(Err(())));
+    assert_eq!(Arc::strong_count(&alive), 1);
+}

@@ -107,12 +107,12 @@ impl Model<'_, Vec<usize>> {
             weights.fold(0, usize::saturating_add)
         };
         let mut left_over = None;
-        while let Some((first, taken)) =
-            (left_over.take()).or_else(|| Some((self.take()?, self.now)))
-        {
+        while let Some((first, taken)) = left_over.or_else(|| Some((self.take()?, self.now))) {
+            let takes_ready = left_over.take().is_some() && self.case.max_wait > 0;
+            let resumed = self.now;
             let (mut batch, due) = (vec![first], taken + self.case.max_wait);
             while batch.len() < self.case.max_len && total(&batch) < max_weight {
-                if due <= self.next_time() {
+                if due <= self.next_time() && !(takes_ready && self.next_time() == resumed) {
                     self.now = self.now.max(due);
                     break;
                 }

@@ -16,6 +16,7 @@ use super::exchange::{Ended, Inbox, Item, Outbox, Rules};
 use super::lane::Lane;
 use crate::context::Context;
 use crate::owner::{Node, Owner};
+use crate::sparse::is_sparse;
 use crate::sync::{Mutex, register, wake};
 use crate::task::{Executor, Job, Setup, boxed_if_large, never_fails};
 
@@ -121,6 +122,11 @@ impl<T, R> Lanes<T, R> {
                 wake(waker);
                 return lane;
             }
+            drop(inbox);
+            // The next `receive` resumes the panic. Nothing may overtake the items that are lost.
+            if self.outbox.lock().is_broken {
+                return lane;
+            }
         }
         let f = f.clone();
         boxed_if_large!(
@@ -190,6 +196,9 @@ impl<T, R> Lanes<T, R> {
             let waker = inbox.lane.take();
             drop(inbox);
             wake(waker);
+        }
+        if self.lanes.is_empty() && is_sparse::<Handle<T>>(0, self.lanes.capacity()) {
+            self.shrink();
         }
     }
 

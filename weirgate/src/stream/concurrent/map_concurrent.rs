@@ -34,6 +34,8 @@ pin_project! {
         input: Option<S>,
         f: F,
         order: O,
+        // An item with a new key, taken while all lanes were busy.
+        held: Option<Item<T>>,
         lanes: Lanes<T, R>,
         window: Window<R>,
         // The error that ends the stream, while the other items are being dropped.
@@ -64,6 +66,7 @@ impl<S, F, O, T, R> MapConcurrent<S, F, T, R, O> {
             input: Some(input),
             f,
             order,
+            held: None,
             lanes: Lanes::new(O::QUEUES),
             window: Window::new(Shape::new(limit)),
             last: None,
@@ -125,6 +128,7 @@ impl<S, F, O, T, R> MapConcurrent<S, F, T, R, O> {
             input: self.window.weigh(self.input, max, weight),
             f: self.f,
             order: self.order,
+            held: self.held,
             lanes: self.lanes,
             window: self.window,
             last: self.last,
@@ -191,7 +195,7 @@ where
             }
             self.refill(cx);
             self.shrink_after_backlog();
-            if self.input.is_none() && self.lanes.busy() == 0 {
+            if self.input.is_none() && self.lanes.busy() == 0 && self.held.is_none() {
                 if result.is_none() {
                     ready!(self.lanes.poll_gone(cx.waker()));
                 }
@@ -226,6 +230,7 @@ where
         if has_error {
             // No later result would be handed on.
             self.input.set(None);
+            *self.held = None;
         }
         count
     }
@@ -245,7 +250,15 @@ where
     fn refill(&mut self, cx: &mut PollContext<'_>) {
         let limit = self.window.shape.limit;
         let (mut pulled, mut is_input_idle) = (0, false);
-        while self.window.takeable() < limit && self.lanes.busy() < limit {
+        while self.window.takeable() < limit {
+            if self.lanes.busy() < limit {
+                if let Some(item) = self.held.take() {
+                    self.order.assign(self.lanes.start(item, None, self.f));
+                    continue;
+                }
+            } else if !O::QUEUES || self.held.is_some() {
+                break;
+            }
             let input = self.input.as_mut().as_pin_mut();
             let Some(input) = input.filter(|_| self.window.has_room()) else {
                 break;
@@ -258,18 +271,18 @@ where
             pulled += 1;
             match input.poll_next(cx) {
                 Poll::Ready(Some(input)) => {
-                    self.order.place(input, |input, lane| {
-                        let (number, context) = (self.window.admit(), Context::current());
-                        self.lanes.start(
-                            Item {
-                                number,
-                                input,
-                                context,
-                            },
-                            lane,
-                            self.f,
-                        )
-                    });
+                    let lane = self.order.lane_for(&input);
+                    let (number, context) = (self.window.admit(), Context::current());
+                    let item = Item {
+                        number,
+                        input,
+                        context,
+                    };
+                    if lane.is_some() || self.lanes.busy() < limit {
+                        self.order.assign(self.lanes.start(item, lane, self.f));
+                    } else {
+                        *self.held = Some(item);
+                    }
                 }
                 Poll::Ready(None) => self.input.set(None),
                 Poll::Pending => {

@@ -1,16 +1,19 @@
 //! Which items of a concurrent map must wait for others. They do so in the lane of those others.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::hash::Hash;
 
 pub trait Order<T> {
     /// Whether a busy lane may be given more items.
     const QUEUES: bool;
 
-    /// Calls `start` with the item and the lane that it has to wait in, if there is one. That gives
-    /// the lane that it went to.
-    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize);
+    /// The lane that the item has to wait in. If there is none, `assign` comes next.
+    fn lane_for(&mut self, _input: &T) -> Option<usize> {
+        None
+    }
+
+    /// The item that had no lane has gone to `lane`.
+    fn assign(&mut self, _lane: usize) {}
 
     /// All results of `lane` have been received.
     fn free(&mut self, _lane: usize) {}
@@ -24,11 +27,6 @@ pub struct AnyOrder;
 
 impl<T> Order<T> for AnyOrder {
     const QUEUES: bool = false;
-
-    #[inline]
-    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize) {
-        start(input, None);
-    }
 }
 
 /// An item waits for the earlier ones with its key.
@@ -38,6 +36,7 @@ pub struct PerKey<G, K> {
     /// The lane of each key that has one, and the other way round.
     lanes: HashMap<K, usize>,
     keys: foldhash::HashMap<usize, K>,
+    unassigned: Option<K>,
 }
 
 impl<G, K> PerKey<G, K> {
@@ -46,6 +45,7 @@ impl<G, K> PerKey<G, K> {
             key_of,
             lanes: HashMap::new(),
             keys: foldhash::HashMap::default(),
+            unassigned: None,
         }
     }
 }
@@ -53,13 +53,17 @@ impl<G, K> PerKey<G, K> {
 impl<G: FnMut(&T) -> K, K: Hash + Eq + Clone, T> Order<T> for PerKey<G, K> {
     const QUEUES: bool = true;
 
-    fn place(&mut self, input: T, start: impl FnOnce(T, Option<usize>) -> usize) {
-        match self.lanes.entry((self.key_of)(&input)) {
-            Entry::Occupied(lane) => _ = start(input, Some(*lane.get())),
-            Entry::Vacant(entry) => {
-                let key = entry.key().clone();
-                self.keys.insert(*entry.insert(start(input, None)), key);
-            }
+    fn lane_for(&mut self, input: &T) -> Option<usize> {
+        let key = (self.key_of)(input);
+        let lane = self.lanes.get(&key).copied();
+        self.unassigned = lane.is_none().then_some(key);
+        lane
+    }
+
+    fn assign(&mut self, lane: usize) {
+        if let Some(key) = self.unassigned.take() {
+            self.lanes.insert(key.clone(), lane);
+            self.keys.insert(lane, key);
         }
     }
 

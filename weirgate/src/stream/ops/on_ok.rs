@@ -9,6 +9,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::common::fused::Fused;
 use super::common::read_budget::ReadBudget;
+use crate::owner::Owner;
 
 /// What the operators hold cannot be told from an endless stream, so this is generous.
 const MAX_OUTPUTS_AFTER_ERROR: u16 = 1024;
@@ -26,6 +27,8 @@ pin_project! {
         drains: bool,
         outputs_after_error: u16,
         read_budget: ReadBudget,
+        // Of the tasks that dropping the operators cancels.
+        owner: Owner,
     }
 }
 
@@ -43,12 +46,14 @@ impl<R, E> OnOk<R, E> {
             drains: false,
             outputs_after_error: 0,
             read_budget: ReadBudget::default(),
+            owner: Owner::new(),
         }
     }
 
     /// Gives the error only once the operators have ended, so that no output is lost.
     ///
-    /// Use it when they have work in progress, such as [`map_concurrent`](crate::FlowExt::map_concurrent).
+    /// Use it when they have work in progress, such as [`map_concurrent`](crate::FlowExt::map_concurrent)
+    /// or a write in `then`, or when they read on another task, as `prefetch` does.
     /// An operator that outlives its input, such as `combine_latest` with a clock, then holds the
     /// error back for ever.
     ///
@@ -94,13 +99,14 @@ impl<R, E> OnOk<R, E> {
         }
     }
 
-    /// Drops the operators, and gives the error if there is one.
-    fn finish(mut self: Pin<&mut Self>) -> Option<E> {
+    /// Drops the operators, and gives the error, if there is one, once their work is dropped too.
+    fn poll_finish(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<E>> {
         self.as_mut().has_failed();
         let this = self.project();
-        this.outputs.close();
+        this.owner.enter(|| this.outputs.close());
         *this.receiver = None;
-        this.error.take()
+        ready!(this.owner.poll_empty(cx.waker()));
+        Poll::Ready(this.error.take())
     }
 }
 
@@ -140,7 +146,10 @@ impl<R: Stream, E> Stream for OnOk<R, E> {
                 }
             }
         };
-        Poll::Ready(output.map(Ok).or_else(|| self.finish().map(Err)))
+        match output {
+            Some(output) => Poll::Ready(Some(Ok(output))),
+            None => self.poll_finish(cx).map(|error| error.map(Err)),
+        }
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -156,7 +165,7 @@ where
     Self: Stream,
 {
     fn is_terminated(&self) -> bool {
-        self.outputs.has_ended()
+        self.outputs.has_ended() && self.error.is_none()
     }
 }
 

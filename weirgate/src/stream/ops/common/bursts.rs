@@ -32,6 +32,8 @@ struct Burst {
     cutoff: Option<Instant>,
     /// When the burst ends if no more items come.
     due: Option<Instant>,
+    /// It holds only an item that was kept back from the last one.
+    is_carried: bool,
 }
 
 impl Burst {
@@ -40,6 +42,7 @@ impl Burst {
         Self {
             cutoff,
             due: cutoff,
+            is_carried: false,
         }
     }
 }
@@ -71,7 +74,10 @@ impl<S> Bursts<S> {
     /// Starts a burst with an item that the caller has kept back from the last one.
     pub(crate) fn start_burst(self: Pin<&mut Self>) {
         let this = self.project();
-        *this.open = Some(Burst::starting_now(*this.max_wait));
+        *this.open = Some(Burst {
+            is_carried: true,
+            ..Burst::starting_now(*this.max_wait)
+        });
     }
 
     #[inline]
@@ -124,7 +130,12 @@ impl<S: Stream> Bursts<S> {
             }
         };
         // No time passes between ready items, so only the last of them needs the time.
-        let mut deadline = burst.due;
+        let (mut deadline, mut cutoff) = (burst.due, burst.cutoff);
+        // Its time may have passed in a busy consumer, and it should not go alone ahead of a backlog.
+        if std::mem::take(&mut burst.is_carried) {
+            cutoff = clock::after(*this.max_wait);
+            deadline = cutoff;
+        }
         loop {
             if this.deadline_check.has_passed(deadline) {
                 return Poll::Ready(());
@@ -137,7 +148,7 @@ impl<S: Stream> Bursts<S> {
                 .deadline_check
                 .poll_run(this.input.as_mut(), 0, cx, fill)
             {
-                Poll::Ready(true) => deadline = burst.cutoff,
+                Poll::Ready(true) => deadline = cutoff,
                 Poll::Ready(false) => return Poll::Ready(()),
                 Poll::Pending => break,
             }
