@@ -1,8 +1,9 @@
 //! Points in time, where `None` means never.
 
 use std::future::poll_fn;
+use std::mem;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
@@ -49,6 +50,9 @@ pin_project! {
     pub(crate) struct Timer {
         #[pin]
         sleep: Option<Sleep>,
+        // Whom `sleep` wakes, from its second poll on. Comparing costs far less than a poll.
+        waker: Option<Waker>,
+        was_polled: bool,
     }
 }
 
@@ -69,26 +73,39 @@ impl Timer {
 
     /// Cancels the wake-up, if one is set.
     #[inline]
-    pub(crate) fn clear(self: Pin<&mut Self>) {
+    pub(crate) fn clear(mut self: Pin<&mut Self>) {
         if self.sleep.is_some() {
-            self.project().sleep.set(None);
+            self.set(Self::default());
         }
     }
 
     fn poll_sleep(self: Pin<&mut Self>, deadline: Instant, cx: &mut Context<'_>) -> Poll<()> {
-        let mut slot = self.project().sleep;
+        let this = self.project();
+        let mut slot = this.sleep;
         loop {
             if let Some(sleep) = slot.as_mut().as_pin_mut()
                 && sleep.deadline() <= deadline
             {
+                if !sleep.is_elapsed()
+                    && this
+                        .waker
+                        .as_ref()
+                        .is_some_and(|it| it.will_wake(cx.waker()))
+                {
+                    return Poll::Pending;
+                }
                 let is_early = sleep.deadline() < deadline;
                 // Work that always spends the task's whole budget must not hold off its own timer.
-                ready!(pin!(coop::unconstrained(sleep)).poll(cx));
+                if pin!(coop::unconstrained(sleep)).poll(cx).is_pending() {
+                    *this.waker = mem::replace(this.was_polled, true).then(|| cx.waker().clone());
+                    return Poll::Pending;
+                }
                 if !is_early {
                     return Poll::Ready(());
                 }
             }
             slot.set(Some(sleep_until(deadline)));
+            (*this.waker, *this.was_polled) = (None, false);
         }
     }
 }

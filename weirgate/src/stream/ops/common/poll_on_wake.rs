@@ -11,7 +11,7 @@ use tokio::task::coop;
 use crate::sync::{AtomicBool, Ordering};
 
 /// How often an input is `Pending` before it gets a `WakeFlag`, which makes its wake-ups slower.
-const MAX_PENDING_POLLS: u8 = 2;
+const MAX_PENDING_POLLS: u8 = 4;
 
 pin_project! {
     /// For an input that is checked before each item of another. Polling an idle channel costs far
