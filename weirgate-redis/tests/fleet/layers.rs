@@ -18,15 +18,17 @@ use crate::support::*;
 async fn both_layers_refuse_while_another_member_has_the_slot() {
     let server = Server::settled();
     let fleet = join(&server.url(), 1, 0).await;
-    let hello = service_fn(async |_| Ok::<_, Infallible>(Response::new(String::new())));
+    async fn hello<R>(_: R) -> Result<Response<String>, Infallible> {
+        Ok(Response::new(String::new()))
+    }
     let overload = || {
         OverloadLayer::new(fleet.clone())
-            .layer(hello)
+            .layer(service_fn(hello))
             .oneshot(Request::new(String::new()))
     };
     let limit = || {
         LimitLayer::new(fleet.clone())
-            .layer(hello)
+            .layer(service_fn(hello))
             .oneshot(Request::new(String::new()))
     };
     assert_eq!(overload().await.unwrap().status(), 200);
