@@ -28,6 +28,7 @@
 //! | try again | [`Retry`], [`hedge`], [`retry_stream`] |
 //! | shape a stream, or share it | [`FlowExt`], [`Subject`] |
 //! | stop in order | [`Shutdown`] |
+//! | see why something hangs | [`dump()`] |
 //!
 //! # Features
 //!
@@ -50,6 +51,7 @@ mod budget;
 mod clock;
 pub mod context;
 mod delays;
+pub mod dump;
 mod error;
 mod fan_out;
 mod group;
@@ -65,9 +67,12 @@ mod sparse;
 pub mod stream;
 mod subject;
 mod sync;
+mod table;
 mod task;
 mod trampoline;
+mod watch;
 
+pub use dump::{Dump, dump};
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
 pub use group::TaskGroup;

@@ -8,7 +8,6 @@
 //! 4. No two nodes are ever locked at once.
 
 use std::collections::HashSet;
-use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -17,9 +16,7 @@ use super::ending::{Ending, Endings};
 use crate::queue::{Queue, Ticket};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, register, wake};
 use crate::trampoline;
-
-/// The line of the user's code that started the work.
-pub(crate) type Site = &'static Location<'static>;
+pub(crate) use crate::watch::Site;
 
 pub(crate) type NodeRef = Arc<Node>;
 

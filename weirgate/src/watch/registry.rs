@@ -1,0 +1,81 @@
+//! The things that a dump starts from.
+//!
+//! Each thread lists in a shard of its own, as far as there are enough, so the locks are not
+//! contended. They are std's under loom too, which has no statics.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+
+use super::row::Row;
+use crate::table::{CHUNK, Table};
+
+const SHARDS: usize = 32;
+
+/// Something that can describe itself, from any thread.
+pub(crate) trait Listed: Send + Sync {
+    /// Adds its own row, and those of the work that only it knows of.
+    fn list(&self, rows: &mut Vec<Row>);
+}
+
+#[repr(align(128))]
+struct Shard(Mutex<Table<Weak<dyn Listed>>>);
+
+static REGISTRY: [Shard; SHARDS] = [const { Shard(Mutex::new(Table::new())) }; SHARDS];
+
+impl Shard {
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, Table<Weak<dyn Listed>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    fn of_this_thread() -> &'static Self {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static OWN: Cell<Option<&'static Shard>> = const { Cell::new(None) });
+        OWN.get().unwrap_or_else(|| {
+            let shard = &REGISTRY[THREADS.fetch_add(1, Ordering::Relaxed) % SHARDS];
+            OWN.set(Some(shard));
+            shard
+        })
+    }
+}
+
+/// Keeps something in the dump until this is dropped.
+pub(crate) struct Listing {
+    shard: &'static Shard,
+    key: usize,
+}
+
+opaque_debug!(Listing);
+
+impl Listing {
+    #[inline]
+    pub(crate) fn new(listed: Weak<dyn Listed>) -> Self {
+        let shard = Shard::of_this_thread();
+        let key = shard.lock().insert(listed);
+        Self { shard, key }
+    }
+}
+
+impl Drop for Listing {
+    #[inline]
+    fn drop(&mut self) {
+        let _listed = self.shard.lock().remove(self.key);
+    }
+}
+
+/// The rows of all that is listed.
+pub(crate) fn all_rows() -> Vec<Row> {
+    let mut rows = Vec::new();
+    for shard in &REGISTRY {
+        let end = shard.lock().end();
+        for start in (0..end).step_by(CHUNK) {
+            let chunk = Vec::from_iter(shard.lock().chunk(start).map(|(_, it)| it.clone()));
+            for listed in chunk.iter().filter_map(Weak::upgrade) {
+                listed.list(&mut rows);
+            }
+        }
+    }
+    rows
+}

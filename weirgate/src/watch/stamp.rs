@@ -1,0 +1,21 @@
+//! The real clock, read cheaply.
+
+use std::time::Duration;
+
+use coarsetime::Instant;
+
+/// A moment on the real clock, to within a few milliseconds. It costs a fifth of an exact one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Stamp(Instant);
+
+impl Stamp {
+    #[inline]
+    pub(crate) fn now() -> Self {
+        Self(Instant::now_without_cache_update())
+    }
+
+    #[inline]
+    pub(crate) fn elapsed(self) -> Duration {
+        Self::now().0.duration_since(self.0).into()
+    }
+}
