@@ -87,6 +87,10 @@ impl<W> Admission<W> {
             let tickets = self.queue.iter().map(|(ticket, _)| ticket);
             self.fairness = Some(Box::new(Fairness::new(self.active, tickets)));
         }
+        if self.adaptive.is_some() && self.limit > 0 && !(self.queue.is_empty() && self.fits(terms))
+        {
+            self.hold_back();
+        }
         let is_returning = terms.is_returning && !self.is_stopping;
         let patience = if is_returning {
             Patience::Room
@@ -107,6 +111,19 @@ impl<W> Admission<W> {
         Err(reason)
     }
 
+    #[inline(never)]
+    fn hold_back(&mut self) {
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.hold_back();
+            self.limit = adaptive.limit();
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_adaptive(&self) -> bool {
+        self.adaptive.is_some()
+    }
+
     #[inline(always)]
     pub(super) fn enqueue(
         &mut self,
@@ -117,6 +134,9 @@ impl<W> Admission<W> {
         let ticket = self.queue.push_with(|| Waiter { who: who(), due });
         if let Some(fairness) = &mut self.fairness {
             fairness.enqueue(ticket, *terms);
+        }
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.enqueue(ticket, terms);
         }
         ticket
     }
@@ -135,6 +155,9 @@ impl<W> Admission<W> {
     fn count_removed(&mut self, ticket: Ticket, reason: Option<Rejected>) {
         if let Some(fairness) = &mut self.fairness {
             fairness.dequeue(ticket);
+        }
+        if let Some(adaptive) = &mut self.adaptive {
+            adaptive.dequeue(ticket);
         }
         match reason {
             Some(reason) => self.unstarted.count_refusal(reason),
@@ -196,14 +219,18 @@ impl<W> Admission<W> {
     /// Work that is heavier than the limit fits when nothing else runs.
     #[inline]
     fn fits(&self, terms: &Terms) -> bool {
-        self.active < self.limit && (terms.weight <= self.limit - self.active || self.active == 0)
+        let is_let_in = |it: &Adaptive| it.lets_in(self.active, terms.weight);
+        self.active < self.limit
+            && (terms.weight <= self.limit - self.active
+                || self.active == 0
+                || self.adaptive.as_deref().is_some_and(is_let_in))
     }
 
     #[inline]
     fn occupy(&mut self, ticket: Option<Ticket>, terms: &Terms) {
         self.active += terms.weight;
         if let Some(adaptive) = &mut self.adaptive {
-            adaptive.start(terms.weight);
+            adaptive.start(ticket, terms);
         }
         if let Some(fairness) = &mut self.fairness {
             fairness.start(ticket, terms);
@@ -219,7 +246,7 @@ impl<W> Admission<W> {
             None => self.unstarted.withdrawn += 1,
         }
         if let Some(adaptive) = &mut self.adaptive {
-            adaptive.end(ending, terms.weight);
+            adaptive.end(ending, terms);
             if self.limit > 0 {
                 self.limit = adaptive.limit();
             }

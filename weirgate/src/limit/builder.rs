@@ -84,8 +84,10 @@ impl LimiterBuilder {
     /// Lets the limit move within `range`, to a little above what the resource can do at once.
     ///
     /// It starts at the builder's limit, rises while more concurrency buys more throughput, and
-    /// falls when it only adds latency or failures. Work that is dropped while it runs, as by a
-    /// timeout, counts as a failure. So does an `Err` under [`try_run`](Limiter::try_run).
+    /// falls when it only adds latency or failures. An `Err` under [`try_run`](Limiter::try_run)
+    /// counts as a failure. So does work that is dropped, as by a timeout, unless it had run for less
+    /// time than calls take to succeed. Slots that are held for long, as by streams, come on top of
+    /// the limit that it finds, within `range`.
     ///
     /// ```
     /// let limiter = weirgate::Limiter::builder(20, 200).adaptive(1..=500).build();

@@ -42,6 +42,8 @@ pub(super) struct Claim<S: Deref<Target = Shared>> {
 impl<S: Deref<Target = Shared>> Claim<S> {
     #[inline]
     pub(super) fn new(shared: S, terms: &Terms) -> Self {
+        let identified = shared.identify(terms);
+        let terms = identified.as_ref().unwrap_or(terms);
         Self {
             shared,
             stage: Stage::New(terms.max_wait),

@@ -49,7 +49,9 @@ impl Shared {
         terms: &Terms,
         patience: Patience,
     ) -> Task<F::Output> {
-        let queue: Arc<dyn JobQueue> = match terms.needs_fairness() {
+        let identified = self.identify(terms);
+        let terms = identified.as_ref().unwrap_or(terms);
+        let queue: Arc<dyn JobQueue> = match terms.needs_fairness() || terms.id != 0 {
             true => Arc::new(OnTerms(self.clone(), *terms)),
             false => self.clone(),
         };

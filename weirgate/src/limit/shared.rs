@@ -12,6 +12,7 @@ use super::fast_permits::FastPermits;
 use super::revocation::Revocation;
 use super::state::{Effect, Effects, State};
 use super::stats::{Event, Stats};
+use super::terms::Terms;
 use crate::clock;
 use crate::error::Rejected;
 use crate::owner::Ending;
@@ -45,6 +46,8 @@ pub(super) struct Shared {
     pub(super) revocation: Revocation,
     pub(super) name: Option<String>,
     pub(super) max_wait: Option<Duration>,
+    /// Only an adaptive limit tells its calls apart.
+    next_id: Option<AtomicU64>,
     #[cfg(feature = "metrics")]
     meter: Option<Box<super::meter::Meter>>,
 }
@@ -57,6 +60,7 @@ impl Shared {
             fast: FastPermits::new(),
             granted_below: AtomicU64::new(0),
             pressure: AtomicU8::new(Pressure::Unknown as u8),
+            next_id: state.admission.is_adaptive().then(|| AtomicU64::new(1)),
             state: Mutex::new(state),
             shed: AtomicU64::new(0),
             changed: Notify::new(),
@@ -68,6 +72,13 @@ impl Shared {
         };
         shared.report(|| Event::Changed(&none, &first));
         shared
+    }
+
+    /// `terms` with an id of their own, if the limit is adaptive.
+    #[inline]
+    pub(super) fn identify(&self, terms: &Terms) -> Option<Terms> {
+        let id = self.next_id.as_ref()?.fetch_add(1, Ordering::Relaxed);
+        Some(Terms { id, ..*terms })
     }
 
     /// Changes the state, then serves the queue.
@@ -137,7 +148,9 @@ impl Shared {
     #[inline]
     fn publish(&self, state: &mut State) {
         let admission = &state.admission;
-        let is_busy = admission.active >= admission.limit && !admission.is_closed;
+        // An adaptive limit has to see those whom it holds back.
+        let is_busy =
+            admission.active >= admission.limit && !admission.is_closed && !admission.is_adaptive();
         let pressure = match (is_busy, admission.is_full()) {
             (true, true) => Pressure::Full,
             (true, false) => Pressure::Busy,

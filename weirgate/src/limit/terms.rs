@@ -68,6 +68,8 @@ pub struct Terms {
     pub(super) key: Key,
     pub(super) max_wait: Option<Duration>,
     pub(super) is_returning: bool,
+    /// What an adaptive limit knows the work by. 0 under any other.
+    pub(super) id: u64,
 }
 
 impl Terms {
@@ -81,6 +83,7 @@ impl Terms {
             key: None,
             max_wait: None,
             is_returning: false,
+            id: 0,
         }
     }
 
@@ -93,7 +96,7 @@ impl Terms {
     /// A copy to keep with the work, unless it would be served as plain work is.
     #[inline]
     pub(super) fn boxed(&self) -> Option<Box<Self>> {
-        (self.needs_fairness() || self.is_returning).then(|| Box::new(*self))
+        (self.needs_fairness() || self.is_returning || self.id != 0).then(|| Box::new(*self))
     }
 
     /// Whether the work needs more than first come, first served.

@@ -1,8 +1,11 @@
 //! The adaptive limit, against simulated backends.
 
+mod callers;
 mod calls;
 mod failures;
+mod hang_ups;
 mod latency;
+mod long_held;
 mod world;
 
 /// Backend capacities, each with a seed of its own.

@@ -172,7 +172,8 @@ impl Controller {
             }
         }
 
-        if let Some(ceiling) = self.caution.ceiling(self.limit, window) {
+        let ceiling = self.caution.ceiling(self.limit, window);
+        if let Some(ceiling) = ceiling.filter(|_| !window.is_mostly_unfinished()) {
             aim.min(ceiling)
         } else if knee > concurrency * SAME {
             aim.max(self.limit)

@@ -1,4 +1,4 @@
-//! Measures windows of work without timing any one call.
+//! Measures windows of work.
 //!
 //! By Little's law, mean latency is the slots in use, summed over time, divided by the work that
 //! ended. Time in which nothing runs belongs to no window.
@@ -7,20 +7,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::owner::Ending;
-
 const SHORTEST: Duration = Duration::from_millis(100);
 /// A window is complete once it has the time, the calls and the turnovers of its slots in any row.
 ///
 /// Time keeps one hiccup of the scheduler from filling it. Calls even out chance, and turnovers the
 /// slow calls that cross its edges. A slow resource gets a rougher answer, not a late one.
-const ENOUGH: [(Duration, u64, f64); 3] = [
-    (SHORTEST, 400, 12.0),
-    (Duration::from_secs(2), 100, 12.0),
-    (Duration::from_secs(10), 30, 3.0),
+const ENOUGH: [(Duration, f64, f64); 3] = [
+    (SHORTEST, 400.0, 12.0),
+    (Duration::from_secs(2), 100.0, 12.0),
+    (Duration::from_secs(10), 30.0, 3.0),
 ];
 /// The same when most calls fail, which needs a quick answer and no precise one.
-const ENOUGH_WHEN_FAILING: [(Duration, u64, f64); 1] = [(SHORTEST, 8, 1.0)];
+const ENOUGH_WHEN_FAILING: [(Duration, f64, f64); 1] = [(SHORTEST, 8.0, 1.0)];
 /// So does a run of this many failures, and of one for each slot, whatever succeeded before it.
 const OUTAGE_CALLS: u64 = 16;
 
@@ -28,17 +26,29 @@ const OUTAGE_CALLS: u64 = 16;
 const TELLING_FAILURES: f64 = 8.0;
 const TELLING_ERRORS: f64 = 3.0;
 
+/// What the end of a call says about the resource.
+#[derive(Clone, Copy)]
+pub(super) enum Sample {
+    Completed,
+    /// It counts as this share of a success, which leaves the latency as it is.
+    HungUp(f64),
+    TimedOut,
+    Failed,
+}
+
 /// Sums over one window. Work is counted by its weight, except in `calls` and `failed_in_a_row`.
 #[derive(Clone, Default)]
 pub(super) struct Window {
     elapsed: Duration,
     slot_seconds: f64,
     squared_slot_seconds: f64,
-    calls: u64,
+    calls: f64,
     failed_in_a_row: u64,
     ended: f64,
     completed: f64,
     aborted: f64,
+    /// What callers that hung up left undone of their `calls`.
+    unfinished_calls: f64,
 }
 
 impl Window {
@@ -63,16 +73,21 @@ impl Window {
     }
 
     pub(super) fn mean_weight(&self) -> f64 {
-        self.ended / self.calls as f64
+        self.ended / self.calls
     }
 
-    /// The share of work that failed, panicked or was aborted.
+    /// The share of work that failed, panicked or timed out.
     pub(super) fn failure_share(&self) -> f64 {
         1.0 - self.completed / self.ended
     }
 
     pub(super) fn failures_are_aborts(&self) -> bool {
         self.aborted > (self.ended - self.completed) / 2.0
+    }
+
+    /// Whether callers left with most of their work undone, as they do after too long a wait.
+    pub(super) fn is_mostly_unfinished(&self) -> bool {
+        self.unfinished_calls > self.calls
     }
 
     /// Whether the share of failures is above that of `other` by more than chance.
@@ -83,13 +98,13 @@ impl Window {
 
     /// The standard error of the difference between the two windows' shares of failures.
     pub(super) fn chance(&self, other: &Self) -> f64 {
-        let (calls, other_calls) = (self.calls as f64, other.calls as f64);
+        let (calls, other_calls) = (self.calls, other.calls);
         let share = (self.failed_calls() + other.failed_calls()) / (calls + other_calls);
         (share * (1.0 - share) * (1.0 / calls + 1.0 / other_calls)).sqrt()
     }
 
     fn failed_calls(&self) -> f64 {
-        self.failure_share() * self.calls as f64
+        self.failure_share() * self.calls
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -106,7 +121,7 @@ impl Window {
         };
         enough.iter().any(|&(elapsed, calls, turnovers)| {
             self.elapsed >= elapsed
-                && self.calls >= calls
+                && self.calls + self.unfinished_calls >= calls
                 && self.ended >= turnovers * self.concurrency()
         })
     }
@@ -132,31 +147,47 @@ impl Sampler {
         self.active += weight;
     }
 
+    /// Stops counting slots that are still in use.
+    pub(super) fn leave_out(&mut self, slots: usize) {
+        self.active -= slots;
+    }
+
     /// Returns the window so far, if this work counts in it.
     pub(super) fn end(
         &mut self,
         now: Instant,
-        ending: Option<Ending>,
+        sample: Option<Sample>,
         weight: usize,
     ) -> Option<&Window> {
         self.advance(now);
         self.active -= weight;
-        let ending = ending?;
+        let sample = sample?;
         if self.unsettled > 0 {
             self.unsettled = self.unsettled.saturating_sub(weight);
             return None;
         }
         let window = &mut self.window;
-        window.calls += 1;
-        window.ended += weight as f64;
-        window.failed_in_a_row += 1;
-        match ending {
-            Ending::Completed => {
-                window.completed += weight as f64;
+        let share = match sample {
+            Sample::HungUp(share) => share,
+            _ => 1.0,
+        };
+        let work = share * weight as f64;
+        window.calls += share;
+        window.ended += work;
+        match sample {
+            Sample::Completed => {
+                window.completed += work;
                 window.failed_in_a_row = 0;
             }
-            Ending::Aborted => window.aborted += weight as f64,
-            Ending::Failed | Ending::FailedUnread | Ending::Panicked => {}
+            Sample::HungUp(_) => {
+                window.completed += work;
+                window.unfinished_calls += 1.0 - share;
+            }
+            Sample::TimedOut => {
+                window.aborted += work;
+                window.failed_in_a_row += 1;
+            }
+            Sample::Failed => window.failed_in_a_row += 1,
         }
         Some(window)
     }
