@@ -2,6 +2,7 @@
 #![cfg(not(weirgate_loom))]
 
 use std::fmt::{Debug, Write};
+use std::future::pending;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,16 +11,17 @@ use tokio::sync::oneshot;
 use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Level, Metadata, Subscriber};
-use weirgate::{Deferred, Limiter, Pool, TaskGroup, timeout};
+use weirgate::context::cancelled;
+use weirgate::{Deferred, Limiter, Pool, TaskGroup, first_success, scope, supervised, timeout};
 
-/// The fields of each error event.
+/// The fields of each error and warning.
 static ERRORS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 struct KeepErrors;
 
 impl Subscriber for KeepErrors {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.is_event() && *metadata.level() == Level::ERROR
+        metadata.is_event() && *metadata.level() <= Level::WARN
     }
 
     fn event(&self, event: &Event<'_>) {
@@ -150,4 +152,106 @@ fn an_error_is_logged_once_if_its_task_is_detached_and_not_if_it_is_awaited() {
             assert_logged(&[]);
         });
     }
+}
+
+struct Broken;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+async fn fail() -> Result<u8, Broken> {
+    Err(Broken)
+}
+
+async fn fail_to_clean_up() -> Result<u8, Broken> {
+    cancelled().await;
+    Err(Broken)
+}
+
+/// What is logged for `count` errors from a child that was started `lines` above this call.
+#[track_caller]
+fn dropped(count: usize, lines: u32) -> String {
+    let line = std::panic::Location::caller().line() - lines;
+    format!("Broken\" {count} {}:{line}:", file!())
+}
+
+fn on_paused_clock(test: impl Future<Output = ()>) {
+    let _turn = listen();
+    let mut runtime = Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build();
+    runtime.unwrap().block_on(test);
+}
+
+#[test]
+fn an_error_from_clean_up_is_logged_with_the_line_that_started_the_child() {
+    on_paused_clock(async {
+        let work = scope(async |s| Ok(s.fork(fail_to_clean_up()).await));
+        assert!(work.timeout(SECOND).grace(SECOND).await.is_err());
+        assert_logged(&[&dropped(1, 2)]);
+
+        let work = scope(async |s| {
+            s.spawn(fail_to_clean_up());
+            tokio::time::sleep(SECOND).await;
+            fail().await
+        });
+        assert!(work.grace(SECOND).await.is_err());
+        assert_logged(&[&dropped(1, 5)]);
+
+        let work = first_success(async |s| {
+            s.fork(fail_to_clean_up());
+            s.fork(async { Ok(1) });
+        });
+        assert!(work.grace(SECOND).await.is_ok());
+        assert_logged(&[&dropped(1, 4)]);
+    });
+}
+
+#[test]
+fn errors_that_a_timeout_or_a_drop_keeps_from_the_result_are_logged() {
+    on_paused_clock(async {
+        let work = first_success(async |s| {
+            (0..3).for_each(|_| _ = s.fork(fail()));
+            s.fork(pending());
+        });
+        assert!(work.timeout(SECOND).await.is_err());
+        assert_logged(&[&dropped(3, 4)]);
+
+        let work = supervised(async |s| {
+            s.fork(fail());
+            s.fork(pending());
+        });
+        assert!(timeout(SECOND, work).await.is_err());
+        assert_logged(&[&dropped(1, 4)]);
+
+        let work = scope(async |s| {
+            s.fork(pending::<Result<(), _>>());
+            Ok(s.fork(fail()).await)
+        });
+        assert!(timeout(SECOND, work.grace(9 * SECOND)).await.is_err());
+        assert_logged(&[&dropped(1, 3)]);
+
+        let work = scope(async |s| {
+            s.fork(pending::<Result<(), _>>());
+            tokio::time::sleep(SECOND / 2).await;
+            fail().await
+        });
+        assert!(timeout(SECOND, work.grace(9 * SECOND)).await.is_err());
+        assert_logged(&[&dropped(1, 6)]);
+    });
+}
+
+#[test]
+fn errors_that_a_scope_returns_or_a_winner_makes_up_for_are_not_logged() {
+    on_paused_clock(async {
+        assert!(scope(async |_| fail().await).await.is_err());
+        assert!(scope(async |s| Ok(s.fork(fail()).await)).await.is_err());
+        assert!(first_success(async |s| _ = s.fork(fail())).await.is_err());
+        let work = first_success(async |s| {
+            s.fork(fail());
+            s.fork(async { Ok(1) });
+        });
+        assert!(work.await.is_ok());
+        let work = supervised(async |s| _ = s.fork(fail_to_clean_up()));
+        assert_eq!(work.timeout(SECOND).grace(SECOND).await.len(), 1);
+        assert_logged(&[]);
+    });
 }

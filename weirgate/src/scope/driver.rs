@@ -202,7 +202,7 @@ impl<E, P> Engine<'_, E, P> {
             polled.unwrap_or(Poll::Ready(false))
         });
         if polled == Poll::Ready(true) {
-            collector.status().stop();
+            collector.report_body_failure();
         }
     }
 

@@ -106,6 +106,9 @@ pin_project! {
     /// A scope that has yet to be awaited: set its options, then await it.
     ///
     /// Dropping it cancels all of its children, with no grace.
+    ///
+    /// An error that it cannot return, such as one from clean-up after a timeout, is logged as a
+    /// warning, with the error's type and the line that started the child.
     #[must_use = "a scope does nothing unless awaited"]
     pub struct Scoped<'env, F, Fut, B, E, P, R, O> {
         open: Option<F>,
@@ -212,6 +215,7 @@ where
 
         let mut verdict = driver.conclude();
         *this.driver = None;
+        verdict.log_errors_left_out(R::ENDS, this.options.site);
         match verdict.panic.take() {
             Some(panic) => panic.resume(),
             None => Poll::Ready(R::conclude(body.output.take(), verdict)),

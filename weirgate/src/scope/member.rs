@@ -11,6 +11,7 @@ use super::outcome::Outcome;
 use super::rule::Policy;
 use crate::context::Context;
 use crate::error::Panic;
+use crate::owner::Site;
 
 pin_project! {
     pub(super) struct Member<F> {
@@ -20,12 +21,14 @@ pin_project! {
         // Used only if the scope has a limit.
         pub(super) id: ChildId,
         ordinal: usize,
+        site: Site,
         is_started: bool,
     }
 }
 
 impl<F> Member<F> {
     /// A fork is polled under its scope's deadline and signal, so only a spawn takes them along.
+    #[track_caller]
     #[inline(always)]
     pub(super) fn new<P, E>(future: F, collector: &Collector<P, E>, is_spawned: bool) -> Self {
         let status = collector.status();
@@ -36,6 +39,7 @@ impl<F> Member<F> {
             context: Context::under_earlier_timeout(scopes).unwrap_or_else(usual),
             id: status.limit.as_ref().map_or(0, |limit| limit.new_child()),
             ordinal: collector.add_child(),
+            site: std::panic::Location::caller(),
             is_started: false,
         }
     }
@@ -74,7 +78,7 @@ impl<F> Member<F> {
             Err(panic) => (Some(Outcome::Panicked(panic)), None),
         };
         if let Some(outcome) = outcome {
-            collector.report(*this.ordinal, outcome);
+            collector.report(*this.ordinal, this.site, outcome);
         }
         Poll::Ready(value)
     }
@@ -88,7 +92,7 @@ impl<F> Member<F> {
     pub(super) fn end<P, E>(self: Pin<&mut Self>, collector: &Collector<P, E>) {
         let mut this = self.project();
         if let Err(panic) = Panic::catch(|| this.context.enter_in_task(|| this.future.set(None))) {
-            collector.report(*this.ordinal, Outcome::Panicked(panic));
+            collector.report(*this.ordinal, this.site, Outcome::Panicked(panic));
         }
     }
 }
