@@ -34,6 +34,14 @@ impl<Fut> Item<Fut> {
         future: None,
         number: 0,
     };
+    /// An unoptimised build copies a future several times to put it in a box that is reused, or to
+    /// take it out. One whose copies could fill the stack gets a new box.
+    const IS_LARGE: bool = size_of::<Fut>() > 64 * 1024;
+
+    /// Has a frame of its own, so that the copies made by `make` are gone before those of the box.
+    fn boxed(make: impl FnOnce() -> Option<Fut>) -> Pin<Box<Option<Fut>>> {
+        Box::pin(make())
+    }
 }
 
 pin_project! {
@@ -135,13 +143,17 @@ where
 
     #[inline(always)]
     fn start(&mut self, item: S::Item) -> usize {
-        let future = (self.f)(item);
         let slot = self.slots.claim(|| Item::VACANT);
         let entry = self.slots.entry(slot);
         entry.number = self.window.admit();
-        match &mut entry.future {
-            Some(room) => room.set(Some(future)),
-            None => entry.future = Some(Box::pin(Some(future))),
+        if const { Item::<Fut>::IS_LARGE } {
+            entry.future = Some(Item::boxed(|| Some((self.f)(item))));
+        } else {
+            let future = (self.f)(item);
+            match &mut entry.future {
+                Some(room) => room.set(Some(future)),
+                None => entry.future = Some(Box::pin(Some(future))),
+            }
         }
         *self.running += 1;
         slot
@@ -158,7 +170,11 @@ where
                 return Poll::Pending;
             };
             let output = ready!(future.poll(cx));
-            room.set(None);
+            if const { Item::<Fut>::IS_LARGE } {
+                item.future = None;
+            } else {
+                room.set(None);
+            }
             Poll::Ready((item.number, output))
         });
         let Poll::Ready((number, output)) = polled else {

@@ -10,7 +10,9 @@ use std::thread;
 
 use futures::{Stream, StreamExt, stream};
 use tokio::runtime::Builder;
-use weirgate::{Child, Deferred, FlowExt, Limiter, Overflow, Pool, Subject, TaskGroup, scope};
+use weirgate::{
+    Child, Deferred, FlowExt, Limiter, Overflow, Pool, Subject, TaskGroup, fan_out, scope,
+};
 
 use crate::ways::Handle;
 
@@ -225,4 +227,9 @@ fn map_concurrent_takes_it() {
 #[test]
 fn map_per_key_takes_it() {
     assert_fits(|| async { first(Box::pin(one().map_per_key(1, |()| (), |()| large()))).await });
+}
+
+#[test]
+fn fan_out_takes_it() {
+    assert_fits(|| async { Ok(fan_out(0..3, 2, |_| large()).try_collect().await?[2]) });
 }
