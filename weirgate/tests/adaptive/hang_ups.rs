@@ -59,3 +59,14 @@ async fn a_backend_that_hangs_cuts_the_limit_under_either_timeout() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_has_just_ended_does_not_pass_timeouts_off_as_hang_ups() {
+    let limiter = Limiter::builder(20, 200).adaptive(1..=500).build();
+    limiter.run(sleep(ms(600_000))).await.unwrap();
+    let (ours, backend) = (limiter.clone(), Backend::new(3_600_000));
+    let call = move || call(ours.clone(), backend.clone(), Way::Run, 1);
+    let _callers = callers(20, move || tokio::time::timeout(ms(500), call()));
+    sleep(ms(12_000)).await;
+    assert!(limiter.stats().limit < 20);
+}

@@ -11,6 +11,9 @@ use tokio::time::Instant;
 const CLEARLY_SHORTER: f64 = 0.9;
 /// Calls go on succeeding if one did within this many of their mean times.
 const LONGEST_GAP: f64 = 4.0;
+/// In seconds. One stream can raise the mean without bound, so it counts for no more than this, or
+/// than the time of the dropped work.
+const LONGEST_MEAN: f64 = 2.5;
 
 /// In seconds.
 #[derive(Clone, Copy, Default)]
@@ -47,7 +50,8 @@ impl Successes {
         let count = Some(current.count + previous.count).filter(|&count| count > 0.0)?;
         let mean = (current.sum + previous.sum) / count;
         let longest = current.longest.max(previous.longest);
-        let is_healthy = (now - self.last_at?).as_secs_f64() <= mean * LONGEST_GAP;
+        let gap = mean.min(held.max(LONGEST_MEAN)) * LONGEST_GAP;
+        let is_healthy = (now - self.last_at?).as_secs_f64() <= gap;
         (is_healthy && held < mean.max(longest * CLEARLY_SHORTER)).then(|| held / mean)
     }
 }
