@@ -77,8 +77,13 @@ impl FleetLimiter {
     /// # Cancel safety
     ///
     /// Dropping the call drops `future` and frees its slot, or its place in the queue.
-    pub async fn run<F: Future>(&self, future: F) -> Result<F::Output, FleetError> {
-        let permit = self.acquire().await?;
+    #[track_caller]
+    pub fn run<F: Future>(&self, future: F) -> impl Future<Output = Result<F::Output, FleetError>> {
+        Self::run_when(self.acquire(), future)
+    }
+
+    async fn run_when<F: Future>(acquire: Acquire, future: F) -> Result<F::Output, FleetError> {
+        let permit = acquire.await?;
         let lease = permit.lease.clone();
         let mut running = Running(Some(permit));
         let output = {
@@ -108,6 +113,7 @@ impl FleetLimiter {
     /// # Cancel safety
     ///
     /// Dropping the call frees its place in the queue.
+    #[track_caller]
     pub fn acquire(&self) -> Acquire {
         self.admit(Terms::new())
     }
@@ -188,6 +194,7 @@ impl Admit for FleetLimiter {
     type Acquire = Acquire;
     type Revoked = Revoked;
 
+    #[track_caller]
     fn admit(&self, terms: Terms) -> Acquire {
         Acquire::new(&self.0, terms)
     }
@@ -210,6 +217,10 @@ impl Admit for FleetLimiter {
 
     fn set_aside(permit: FleetPermit) -> weirgate::Place {
         weirgate::Limiter::set_aside(permit.local)
+    }
+
+    fn local_permit(permit: &mut FleetPermit) -> Option<&mut weirgate::Permit> {
+        Some(&mut permit.local)
     }
 
     fn max_wait(&self) -> Option<Duration> {

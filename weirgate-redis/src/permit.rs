@@ -37,6 +37,7 @@ pin_project! {
 }
 
 impl Acquire {
+    #[track_caller]
     pub(crate) fn new(handle: &Arc<Handle>, terms: Terms) -> Self {
         Self {
             local: handle.shared.local.admit(terms.weight(1)),

@@ -37,17 +37,20 @@ pin_project! {
         #[pin]
         revoked: Option<A::Revoked>,
         held: Option<Held<A>>,
+        // For the permit, once there is one.
+        label: Option<String>,
     }
 }
 
 impl<A: Admit, S: Service<R>, R> Call<A, S, R> {
-    pub(crate) fn new(acquire: A::Acquire, service: S, request: R) -> Self {
+    pub(crate) fn new(acquire: A::Acquire, label: Option<String>, service: S, request: R) -> Self {
         let request = Some(request);
         Self {
             stage: Stage::Unsent { service, request },
             acquire: Some(acquire),
             revoked: None,
             held: None,
+            label,
         }
     }
 
@@ -58,6 +61,7 @@ impl<A: Admit, S: Service<R>, R> Call<A, S, R> {
             acquire: None,
             revoked: None,
             held: Some(held),
+            label: None,
         }
     }
 }
@@ -81,14 +85,14 @@ impl<S: Service<R>, R> Stage<S, R, S::Future> {
 impl<A: Admit, S: Service<R>, R> CallProjection<'_, A, S, R> {
     fn poll_unless_revoked(
         &mut self,
-        held: &Held<A>,
+        held: &mut Held<A>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<S::Response, Error<A, S, R>>> {
         // Asked first, since a process that was paused may wake with its permit long gone.
         if self.is_revoked(cx) {
             return Poll::Ready(Err(LimitError::Revoked));
         }
-        let polled = self.stage.as_mut().poll(cx);
+        let polled = held.poll_work(cx, |cx| self.stage.as_mut().poll(cx));
         // Listening has a cost, which a call that ends at once is spared.
         if polled.is_pending() && self.revoked.is_none() {
             self.revoked.set(Some(held.revoked()));
@@ -113,11 +117,12 @@ impl<A: Admit, S: Service<R>, R> Future for Call<A, S, R> {
         if let Some(acquire) = this.acquire.as_mut().as_pin_mut() {
             let permit = ready!(acquire.poll(cx));
             this.acquire.set(None);
-            *this.held = Some(Held::new(permit.map_err(LimitError::Rejected)?));
+            *this.held =
+                Some(Held::new(permit.map_err(LimitError::Rejected)?).labelled(this.label.take()));
         }
         // Held here, the permit goes back during an unwind, and so counts as panicked.
         let mut held = this.held.take().expect("a call was polled after it ended");
-        let Poll::Ready(result) = this.poll_unless_revoked(&held, cx) else {
+        let Poll::Ready(result) = this.poll_unless_revoked(&mut held, cx) else {
             *this.held = Some(held);
             return Poll::Pending;
         };

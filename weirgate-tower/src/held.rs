@@ -1,5 +1,7 @@
 //! A permit that knows how to count its work.
 
+use std::task::{Context, Poll};
+
 use weirgate::Admit;
 
 /// A permit whose work counts as aborted, unless it is told otherwise before it is dropped.
@@ -26,6 +28,26 @@ impl<A: Admit> Held<A> {
 
     pub(crate) fn mark_failed(&mut self) {
         self.is_failed = true;
+    }
+
+    /// Says what holds the permit, in warnings and dumps.
+    pub(crate) fn labelled(mut self, label: Option<String>) -> Self {
+        if let Some((permit, label)) = self.permit.as_mut().and_then(A::local_permit).zip(label) {
+            permit.set_label(label);
+        }
+        self
+    }
+
+    /// See [`weirgate::Permit::poll_work`].
+    pub(crate) fn poll_work<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        match self.permit.as_mut().and_then(A::local_permit) {
+            Some(permit) => permit.poll_work(cx, poll),
+            None => poll(cx),
+        }
     }
 
     pub(crate) fn revoked(&self) -> A::Revoked {

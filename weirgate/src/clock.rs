@@ -10,6 +10,8 @@ use pin_project_lite::pin_project;
 use tokio::task::coop;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use crate::watch::probe;
+
 /// Tokio's timer rounds deadlines up, which overflows close to the end of `Instant`'s range.
 const FOREVER: Duration = Duration::from_secs(1_000 * 365 * 86_400);
 
@@ -69,6 +71,16 @@ impl Timer {
             return Poll::Pending;
         };
         self.poll_sleep(deadline, cx)
+    }
+
+    /// As `poll_until`, for a timer that only ends a wait, and so does not make work go on.
+    #[inline]
+    pub(crate) fn poll_timeout(
+        self: Pin<&mut Self>,
+        deadline: Option<Instant>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        probe::with_timeout(deadline, cx, |cx| self.poll_until(deadline, cx))
     }
 
     /// Cancels the wake-up, if one is set.

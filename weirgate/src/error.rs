@@ -22,6 +22,9 @@ pub enum Rejected {
     ///
     /// A [`timeout`](crate::timeout) around any other wait gives [`DeadlineExceeded`].
     TimedOut,
+    /// Every slot was held by work that was itself waiting for a slot, so this wait could never have
+    /// ended. An error event has the call sites. See [`Limiter`](crate::Limiter#nesting).
+    Deadlock,
 }
 
 impl fmt::Display for Rejected {
@@ -31,6 +34,9 @@ impl fmt::Display for Rejected {
             Self::Closed => "rejected: closed to new work",
             Self::Cancelled => "rejected: closed while the work was queued",
             Self::TimedOut => "rejected: timed out in the queue",
+            Self::Deadlock => {
+                "rejected: a deadlock, as the slots are held by work that waits for them"
+            }
         })
     }
 }
@@ -43,13 +49,15 @@ impl Rejected {
         match self {
             Self::Full => io::ErrorKind::ResourceBusy,
             Self::TimedOut => io::ErrorKind::TimedOut,
+            Self::Deadlock => io::ErrorKind::Deadlock,
             Self::Closed | Self::Cancelled => io::ErrorKind::Other,
         }
     }
 }
 
 impl From<Rejected> for io::Error {
-    /// The kind is `ResourceBusy` for a full queue, `TimedOut` for a long wait, and `Other` for a close.
+    /// The kind is `ResourceBusy` for a full queue, `TimedOut` for a long wait, `Deadlock` for one,
+    /// and `Other` for a close.
     fn from(rejected: Rejected) -> Self {
         Self::new(rejected.io_kind(), rejected)
     }

@@ -63,9 +63,25 @@ impl<T> Queue<T> {
         ticket
     }
 
+    /// Puts a member back in the place that it has left.
+    pub(crate) fn put_back(&mut self, ticket: Ticket, member: T) {
+        self.len += 1;
+        match self.entries.binary_search_by_key(&ticket, |it| it.0) {
+            Ok(gap) => self.entries[gap].1 = Some(member),
+            Err(index) => self.entries.insert(index, (ticket, Some(member))),
+        }
+    }
+
     /// The members, front first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Ticket, &T)> {
-        let entries = self.entries.iter();
+        self.iter_from(0)
+    }
+
+    /// The members from `ticket` on.
+    pub(crate) fn iter_from(&self, ticket: Ticket) -> impl Iterator<Item = (Ticket, &T)> {
+        let entries = self
+            .entries
+            .range(self.entries.partition_point(|it| it.0 < ticket)..);
         entries.filter_map(|(ticket, member)| Some((*ticket, member.as_ref()?)))
     }
 

@@ -28,6 +28,14 @@ impl<T> Table<T> {
         self.slab.insert(value)
     }
 
+    #[inline(always)]
+    pub(crate) fn insert_with(&mut self, value: impl FnOnce(usize) -> T) -> usize {
+        let entry = self.slab.vacant_entry();
+        let key = entry.key();
+        entry.insert(value(key));
+        key
+    }
+
     #[inline]
     pub(crate) fn remove(&mut self, key: usize) -> T {
         let value = self.slab.remove(key);

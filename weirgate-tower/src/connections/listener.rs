@@ -1,6 +1,7 @@
 //! The listener that takes a permit for each connection.
 
 use std::future::pending;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -72,6 +73,7 @@ impl<L: Listener> Connections<L> {
     ///
     /// The result is inside a [`TapIo`] that does nothing, which is what lets
     /// [`ConnectInfo`](axum::extract::ConnectInfo) give the client's address.
+    #[track_caller]
     pub fn new(listener: L, limiter: Limiter) -> WithConnectInfo<Self> {
         Self::with_idle_timeout(listener, limiter, IDLE_TIMEOUT)
     }
@@ -98,6 +100,7 @@ impl<L: Listener> Connections<L> {
             accepted: None,
             room: Arc::new(Room {
                 limiter,
+                site: Location::caller(),
                 idle_timeout,
                 slot_wanted: Notify::new(),
             }),
@@ -115,7 +118,13 @@ impl<L: Listener> Listener for Connections<L> {
         while let Some(inner) = &mut self.inner {
             self.room.wait_while_full().await;
             match self.accepted.take() {
-                Some((io, address)) => match self.room.limiter.try_acquire() {
+                Some((io, address)) => match self
+                    .room
+                    .limiter
+                    .request()
+                    .site(self.room.site)
+                    .try_acquire()
+                {
                     Ok(permit) => return (Connection::new(io, permit, self.room.clone()), address),
                     Err(Rejected::Closed) => self.inner = None,
                     Err(_) => self.accepted = Some((io, address)),

@@ -3,6 +3,7 @@
 //! A listener stays out of its limiter's queue. The queue may have no places, and a shutdown would
 //! count a waiting listener as work, and give it a slot after the close.
 
+use std::panic::Location;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -28,6 +29,8 @@ impl Drop for WakeListeners {
 #[derive(Debug)]
 pub(super) struct Room {
     pub(super) limiter: Limiter,
+    /// Where the user made the listener.
+    pub(super) site: &'static Location<'static>,
     pub(super) idle_timeout: Duration,
     /// Idle connections wait here, the longest idle first, to be asked for their slot.
     pub(super) slot_wanted: Notify,

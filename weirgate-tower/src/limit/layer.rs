@@ -1,7 +1,9 @@
 //! The layer that makes a [`Limit`].
 
+use std::panic::Location;
+
 use tower_layer::Layer;
-use weirgate::Limiter;
+use weirgate::{Limiter, Terms};
 
 use super::Limit;
 
@@ -34,12 +36,15 @@ use super::Limit;
 #[derive(Debug, Clone)]
 pub struct LimitLayer<A = Limiter> {
     limiter: A,
+    terms: Terms,
 }
 
 impl<A> LimitLayer<A> {
     /// A layer on `limiter`.
+    #[track_caller]
     pub fn new(limiter: A) -> Self {
-        Self { limiter }
+        let terms = Terms::new().site(Location::caller());
+        Self { limiter, terms }
     }
 }
 
@@ -47,7 +52,11 @@ impl<A: Clone, S> Layer<S> for LimitLayer<A> {
     type Service = Limit<S, A>;
 
     fn layer(&self, inner: S) -> Limit<S, A> {
-        let limiter = self.limiter.clone();
-        Limit { inner, limiter }
+        let (limiter, terms) = (self.limiter.clone(), self.terms);
+        Limit {
+            inner,
+            limiter,
+            terms,
+        }
     }
 }

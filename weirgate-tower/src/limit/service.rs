@@ -14,6 +14,7 @@ use crate::call::Call;
 pub struct Limit<S, A = Limiter> {
     pub(super) inner: S,
     pub(super) limiter: A,
+    pub(super) terms: Terms,
 }
 
 impl<S: Service<R, Error: Into<BoxError>> + Clone, A: Admit, R> Service<R> for Limit<S, A> {
@@ -26,7 +27,7 @@ impl<S: Service<R, Error: Into<BoxError>> + Clone, A: Admit, R> Service<R> for L
     }
 
     fn call(&mut self, request: R) -> Self::Future {
-        let acquire = self.limiter.admit(Terms::new());
-        LimitFuture::new(Call::new(acquire, self.inner.clone(), request))
+        let acquire = self.limiter.admit(self.terms);
+        LimitFuture::new(Call::new(acquire, None, self.inner.clone(), request))
     }
 }

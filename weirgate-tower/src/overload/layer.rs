@@ -50,6 +50,7 @@ pub struct OverloadLayer<A = Limiter> {
 
 impl<A: Admit> OverloadLayer<A> {
     /// A layer on `limiter`.
+    #[track_caller]
     pub fn new(limiter: A) -> Self {
         let policy = Arc::new(Policy::new(limiter));
         Self { policy }
@@ -68,6 +69,7 @@ impl<A: Admit> OverloadLayer<A> {
     ///
     /// Each admitted handler then runs as a task of its own, with the request's span and context.
     /// A queued request still leaves with its client, and a revoked permit still stops the handler.
+    #[track_caller]
     pub fn run_to_end(mut self) -> Self {
         Arc::make_mut(&mut self.policy).runner = Some(Limiter::new(usize::MAX, 0));
         self

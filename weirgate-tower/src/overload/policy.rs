@@ -1,6 +1,7 @@
 //! What all of a layer's services share: the terms of a request, and the answer to a refused one.
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ type Rule = Arc<dyn Fn(&Parts, Terms) -> Terms + Send + Sync>;
 #[derive(Clone)]
 pub(super) struct Policy<A> {
     pub(super) limiter: A,
+    /// Where the user made the layer.
+    pub(super) site: &'static Location<'static>,
     /// The answer when there is too much work.
     pub(super) status: StatusCode,
     /// Runs handlers apart from their connections, for `run_to_end`.
@@ -41,13 +44,16 @@ pub(super) struct Policy<A> {
 }
 
 impl<A: Admit> Policy<A> {
+    #[track_caller]
     pub(super) fn new(limiter: A) -> Self {
+        let site = Location::caller();
         let terms = match limiter.max_wait() {
-            Some(_) => Terms::new(),
-            None => Terms::new().max_wait(DEFAULT_MAX_WAIT),
+            Some(_) => Terms::new().site(site),
+            None => Terms::new().site(site).max_wait(DEFAULT_MAX_WAIT),
         };
         Self {
             limiter,
+            site,
             status: StatusCode::SERVICE_UNAVAILABLE,
             runner: None,
             rules: Vec::new(),

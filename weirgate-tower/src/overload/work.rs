@@ -45,10 +45,10 @@ where
         head: Parts,
         body: RequestBody<In>,
     ) -> Self {
-        let terms = policy.terms_for(&head);
+        let (terms, label) = (policy.terms_for(&head), Some(label(&head)));
         if body.is_end_stream() && policy.runner.is_none() {
             let request = Request::from_parts(head, body);
-            let call = Call::new(policy.limiter.admit(terms), service, request);
+            let call = Call::new(policy.limiter.admit(terms), label, service, request);
             return Self::Call { call };
         }
         let (policy, progress) = (policy.clone(), body.progress.clone());
@@ -60,12 +60,12 @@ where
                     .await
                     .map_err(LimitError::Rejected)?;
                 let call = Call::admitted(
-                    Held::<A>::new(permit),
+                    Held::<A>::new(permit).labelled(label),
                     service,
                     Request::from_parts(head, body),
                 );
                 match &policy.runner {
-                    Some(runner) => to_end(runner.submit(call)).await,
+                    Some(runner) => to_end(runner.request().site(policy.site).submit(call)).await,
                     None => call.await,
                 }
             });
@@ -91,6 +91,14 @@ impl<A: Admit, S: Service<R>, R> Future for Work<A, S, R> {
             WorkProjection::Boxed { work } => work.as_mut().poll(cx),
         }
     }
+}
+
+/// The method and the path. The query is left out, as it often has secrets in it.
+fn label(head: &Parts) -> String {
+    const LONGEST_PATH: usize = 200;
+    let path = head.uri.path();
+    let end = (0..=LONGEST_PATH.min(path.len())).rfind(|&end| path.is_char_boundary(end));
+    [head.method.as_str(), " ", &path[..end.unwrap_or(0)]].concat()
 }
 
 /// Awaits a handler that goes on when this is dropped.

@@ -103,7 +103,7 @@ impl Cancellation {
     }
 
     #[inline]
-    pub(super) fn deadline(&self) -> Option<Instant> {
+    pub(crate) fn deadline(&self) -> Option<Instant> {
         let has_deadline = self.0.has_deadline.load(Ordering::Acquire);
         has_deadline.then(|| self.0.state.lock().sum.deadline)?
     }

@@ -44,6 +44,10 @@ pub(super) struct Admission<W> {
     queue: Queue<Waiter<W>>,
     /// Slots in use.
     pub(super) active: usize,
+    /// Counts the slots that were taken or freed.
+    pub(super) moves: u64,
+    /// Counts the newcomers that had to wait or found the queue full.
+    pub(super) held_up: u64,
     pub(super) endings: Endings,
     /// The counts of work that never started.
     pub(super) unstarted: Totals,
@@ -52,6 +56,8 @@ pub(super) struct Admission<W> {
     pub(super) is_closed: bool,
     /// Whether a shutdown has ended its grace.
     pub(super) is_stopping: bool,
+    /// Whether the limit may rise at any time, as that of a fleet's member does.
+    pub(super) is_set_from_outside: bool,
     /// Work that was admitted, gave its slot back and may return.
     pub(super) set_aside: usize,
     /// Exists only while work with a weight, a priority or a key does.
@@ -63,6 +69,9 @@ impl<W> Admission<W> {
     pub(super) fn new(limit: usize, capacity: usize, adaptive: Option<Adaptive>) -> Self {
         Self {
             active: 0,
+            moves: 0,
+            held_up: 0,
+            is_set_from_outside: false,
             limit,
             capacity,
             is_closed: false,
@@ -83,10 +92,7 @@ impl<W> Admission<W> {
         terms: &Terms,
         patience: Patience,
     ) -> Result<Arrival, Rejected> {
-        if terms.needs_fairness() && self.fairness.is_none() {
-            let tickets = self.queue.iter().map(|(ticket, _)| ticket);
-            self.fairness = Some(Box::new(Fairness::new(self.active, tickets)));
-        }
+        self.index_for(terms);
         if self.adaptive.is_some() && self.limit > 0 && !(self.queue.is_empty() && self.fits(terms))
         {
             self.hold_back();
@@ -103,8 +109,10 @@ impl<W> Admission<W> {
             self.occupy(None, terms);
             return Ok(Arrival::Granted);
         } else if patience == Patience::Room || (patience == Patience::Slot && !self.is_full()) {
+            self.held_up += 1;
             return Ok(Arrival::MustWait);
         } else {
+            self.held_up += 1;
             Rejected::Full
         };
         self.unstarted.count_refusal(reason);
@@ -124,6 +132,23 @@ impl<W> Admission<W> {
         self.adaptive.is_some()
     }
 
+    #[inline]
+    fn index_for(&mut self, terms: &Terms) {
+        if terms.needs_fairness() && self.fairness.is_none() {
+            let tickets = self.queue.iter().map(|(ticket, _)| ticket);
+            self.fairness = Some(Box::new(Fairness::new(self.active, tickets)));
+        }
+    }
+
+    /// Puts a waiter whose slot was [taken back](Self::take_back) in its old place, if need be past
+    /// the queue's capacity.
+    pub(super) fn requeue(&mut self, ticket: Ticket, who: W, terms: &Terms, due: Option<Instant>) {
+        self.index_for(terms);
+        self.held_up += 1;
+        self.queue.put_back(ticket, Waiter { who, due });
+        self.count_queued(ticket, terms);
+    }
+
     #[inline(always)]
     pub(super) fn enqueue(
         &mut self,
@@ -132,17 +157,27 @@ impl<W> Admission<W> {
         due: Option<Instant>,
     ) -> Ticket {
         let ticket = self.queue.push_with(|| Waiter { who: who(), due });
+        self.count_queued(ticket, terms);
+        ticket
+    }
+
+    #[inline(always)]
+    fn count_queued(&mut self, ticket: Ticket, terms: &Terms) {
         if let Some(fairness) = &mut self.fairness {
             fairness.enqueue(ticket, *terms);
         }
         if let Some(adaptive) = &mut self.adaptive {
             adaptive.enqueue(ticket, terms);
         }
-        ticket
     }
 
     pub(super) fn waiter(&mut self, ticket: Ticket) -> Option<&mut W> {
         self.queue.get_mut(ticket).map(|waiter| &mut waiter.who)
+    }
+
+    /// When a waiter's `max_wait` ends.
+    pub(super) fn due(&mut self, ticket: Ticket) -> Option<Instant> {
+        self.queue.get_mut(ticket)?.due
     }
 
     /// Takes a waiter out of the queue: refused for `reason`, or else withdrawn.
@@ -229,6 +264,7 @@ impl<W> Admission<W> {
     #[inline]
     fn occupy(&mut self, ticket: Option<Ticket>, terms: &Terms) {
         self.active += terms.weight;
+        self.moves += 1;
         if let Some(adaptive) = &mut self.adaptive {
             adaptive.start(ticket, terms);
         }
@@ -240,11 +276,22 @@ impl<W> Admission<W> {
     /// Takes slots back. There is no ending if they were never used.
     #[inline]
     pub(super) fn release(&mut self, ending: Option<Ending>, terms: &Terms) {
-        self.active -= terms.weight;
         match ending {
             Some(ending) => self.endings.add(ending, 1),
             None => self.unstarted.withdrawn += 1,
         }
+        self.vacate(ending, terms);
+    }
+
+    /// Takes back the slots of a waiter that has not come for them, and may yet.
+    pub(super) fn take_back(&mut self, terms: &Terms) {
+        self.vacate(None, terms);
+    }
+
+    #[inline]
+    fn vacate(&mut self, ending: Option<Ending>, terms: &Terms) {
+        self.active -= terms.weight;
+        self.moves += 1;
         if let Some(adaptive) = &mut self.adaptive {
             adaptive.end(ending, terms);
             if self.limit > 0 {
@@ -260,6 +307,7 @@ impl<W> Admission<W> {
     #[inline]
     pub(super) fn catch_up(&mut self, started: usize, completed: usize, failed: usize) {
         self.active = self.active + started - completed - failed;
+        self.moves += (started + completed + failed) as u64;
         self.endings.add(Ending::Completed, completed as u64);
         self.endings.add(Ending::Failed, failed as u64);
         if let Some(fairness) = self
@@ -307,10 +355,9 @@ impl<W> Admission<W> {
         self.queue.len()
     }
 
-    /// No ticket below this one is still queued.
-    #[inline]
-    pub(super) fn first_ticket(&self) -> Ticket {
-        self.queue.first_ticket()
+    /// Whether whoever is held up is so for want of a slot, and not by a pause.
+    pub(super) fn lacks_slots(&self) -> bool {
+        self.limit > 0 && self.active > 0
     }
 
     /// Whether a newcomer that has to wait is refused. A fair queue takes every newcomer in.

@@ -46,6 +46,12 @@ pub trait Admit: Clone + Send + Sync + 'static {
         Place::default()
     }
 
+    /// The [`Permit`] that is this one or is inside it, to [label](Permit::set_label) it and to
+    /// [poll work](Permit::poll_work) under it. By default there is none.
+    fn local_permit(_permit: &mut Self::Permit) -> Option<&mut Permit> {
+        None
+    }
+
     /// The limit on waits that was set for all work, if one was.
     fn max_wait(&self) -> Option<Duration>;
 
@@ -59,6 +65,7 @@ impl Admit for Limiter {
     type Acquire = Acquire;
     type Revoked = Revoked;
 
+    #[track_caller]
     fn admit(&self, terms: Terms) -> Acquire {
         Acquire::new(Claim::new(self.shared.clone(), &terms))
     }
@@ -77,6 +84,10 @@ impl Admit for Limiter {
 
     fn set_aside(permit: Permit) -> Place {
         permit.set_aside()
+    }
+
+    fn local_permit(permit: &mut Permit) -> Option<&mut Permit> {
+        Some(permit)
     }
 
     fn max_wait(&self) -> Option<Duration> {

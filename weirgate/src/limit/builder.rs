@@ -1,7 +1,7 @@
 //! A limiter's options.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::panic::Location;
 use std::time::Duration;
 
 use super::adaptive::Adaptive;
@@ -9,7 +9,9 @@ use super::admission::Admission;
 use super::limiter::Limiter;
 use super::shared::Shared;
 use super::state::State;
+use super::watch::Watch;
 use crate::error::nonzero;
+use crate::watch::{DEFAULT_STALL_AFTER, Kind, Site};
 
 impl Limiter {
     /// A limiter that runs `limit` pieces of work at once and lets `queue` more wait.
@@ -47,6 +49,19 @@ impl Limiter {
             name: None,
             max_wait: None,
             adaptive: None,
+            stall_after: DEFAULT_STALL_AFTER,
+            kind: Kind::Limiter,
+            site: Location::caller(),
+        }
+    }
+
+    /// A limiter that is shown as a pool.
+    #[track_caller]
+    pub(crate) fn for_pool(limit: usize, queue: usize, name: Option<String>) -> LimiterBuilder {
+        LimiterBuilder {
+            name,
+            kind: Kind::Pool,
+            ..Self::builder(limit, queue)
         }
     }
 }
@@ -60,6 +75,9 @@ pub struct LimiterBuilder {
     name: Option<String>,
     max_wait: Option<Duration>,
     adaptive: Option<RangeInclusive<usize>>,
+    stall_after: Duration,
+    kind: Kind,
+    site: Site,
 }
 
 impl LimiterBuilder {
@@ -78,6 +96,24 @@ impl LimiterBuilder {
     /// runtime needs its timer enabled.
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.max_wait = Some(wait);
+        self
+    }
+
+    /// Warns through `tracing` when callers have waited or been refused for `time`, on the real clock,
+    /// and no slot was freed. The default is 10 s, and `Duration::MAX` means never.
+    ///
+    /// The warning lists the holders by call site, and is repeated at intervals that double.
+    ///
+    /// # Panics
+    ///
+    /// If `time` is zero.
+    #[track_caller]
+    pub fn stall_after(mut self, time: Duration) -> Self {
+        assert!(
+            !time.is_zero(),
+            "the `time` of `stall_after` must be more than zero"
+        );
+        self.stall_after = time;
         self
     }
 
@@ -115,8 +151,9 @@ impl LimiterBuilder {
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
         let adaptive = self.adaptive.map(|range| Adaptive::new(self.limit, range));
-        let state = State::new(Admission::new(self.limit, self.queue, adaptive));
-        let shared = Arc::new(Shared::new(state, self.name, self.max_wait));
+        let admission = Admission::new(self.limit, self.queue, adaptive);
+        let state = State::new(admission, Watch::new(self.stall_after));
+        let shared = Shared::new(state, self.name, self.max_wait, self.kind, self.site);
         Limiter { shared }
     }
 }

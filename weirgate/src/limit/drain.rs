@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tracing::Level;
 
 use super::shared::Shared;
 use super::state::State;
@@ -14,6 +15,7 @@ use crate::clock::{after, until};
 use crate::error::Rejected;
 use crate::owner::Owner;
 use crate::task::{Drained, SETTLE, until_cut};
+use crate::watch::Inline;
 
 impl Shared {
     pub(super) fn close(&self) {
@@ -58,6 +60,7 @@ impl Shared {
         let cancel_time = cancelling.elapsed();
         until_cut(grace_ends, cut, self.idle()).await;
 
+        self.warn_if_running();
         let (mut drained, jobs) = self.edit(|state, effects| {
             // Only work that was set aside can have joined since the close.
             let is_first = !mem::replace(&mut state.admission.is_stopping, true);
@@ -88,13 +91,21 @@ impl Shared {
         drained
     }
 
+    fn warn_if_running(&self) {
+        if self.inspect(|state| state.admission.active > 0) && tracing::enabled!(Level::WARN) {
+            let entry = self.entry();
+            let (limiter, holders) = (self.title(), Inline(&entry.children, entry.omitted));
+            tracing::warn!(%limiter, %holders, "a drain ran out of time");
+        }
+    }
+
     /// Waits until `done`, which is asked whenever the state has news.
     async fn wait_for(&self, mut done: impl FnMut(&State) -> bool) {
         loop {
             let changed = self.changed.notified();
             let is_done = self.edit(|state, _| {
                 let is_done = done(state);
-                state.is_watched |= !is_done;
+                state.has_idlers |= !is_done;
                 is_done
             });
             if is_done {

@@ -6,6 +6,7 @@
 use std::mem;
 
 use crate::owner::NodeRef;
+use crate::table::CHUNK;
 
 /// A list is not swept until this many of its jobs have ended, or all.
 const SLACK: usize = 256;
@@ -21,6 +22,17 @@ impl JobList {
     #[inline]
     pub(super) fn push(&mut self, node: NodeRef) {
         self.nodes.push(node);
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Up to a [`CHUNK`] of the jobs, from `start` on.
+    pub(super) fn chunk(&self, start: usize) -> &[NodeRef] {
+        self.nodes
+            .get(start..self.len().min(start + CHUNK))
+            .unwrap_or_default()
     }
 
     pub(super) fn to_vec(&self) -> Vec<NodeRef> {

@@ -11,12 +11,14 @@ use tokio::time::Instant;
 use super::admission::{Arrival, Patience};
 use super::shared::Shared;
 use super::state::{Submission, Timing, Waiter};
+use super::stats::Event;
 use super::terms::Terms;
 use crate::clock::{has_passed, until};
 use crate::error::Rejected;
 use crate::owner::Ending;
 use crate::queue::Ticket;
 use crate::task::{Executor, Failure, Job, JobQueue, QueuedJob, Route, Setup, Task};
+use crate::watch::probe::Need;
 
 impl Shared {
     /// Submits work from the user's code, to run on the current runtime.
@@ -28,15 +30,9 @@ impl Shared {
         failure: Failure<F::Output>,
         terms: &Terms,
     ) -> Task<F::Output> {
-        let executor = Executor::current();
-        self.submit_to(
-            executor,
-            future,
-            Setup::detachable(),
-            failure,
-            terms,
-            Patience::Slot,
-        )
+        let (executor, mut setup) = (Executor::current(), Setup::detachable());
+        setup.site = terms.site_or_caller();
+        self.submit_to(executor, future, setup, failure, terms, Patience::Slot)
     }
 
     #[inline(always)]
@@ -59,6 +55,7 @@ impl Shared {
             queue,
             id: 0,
             executor,
+            is_timed: self.is_metered(),
         };
         let (job, task) = Job::new(future, setup.through(route), failure);
         task.queued_at(self.admit(job.boxed(), terms, patience))
@@ -111,12 +108,20 @@ impl Shared {
     fn remove_job(&self, ticket: Ticket, reason: Option<Rejected>) -> Option<QueuedJob> {
         match self.edit(|state, _| state.admission.remove(ticket, reason))? {
             Waiter::Job(submission) => Some(submission.job),
-            Waiter::Caller(_) => unreachable!("the ticket is a job's"),
+            Waiter::Caller(..) => unreachable!("the ticket is a job's"),
         }
     }
 
     #[inline]
-    fn release_job(&self, ending: Ending, terms: &Terms) -> Option<QueuedJob> {
+    fn release_job(
+        &self,
+        ending: Ending,
+        terms: &Terms,
+        since: Option<Instant>,
+    ) -> Option<QueuedJob> {
+        if let Some(since) = since {
+            self.report(|| Event::Held(since.elapsed()));
+        }
         self.edit_and_hand_over(|state| {
             state.jobs.running -= 1;
             state.admission.release(Some(ending), terms);
@@ -129,8 +134,12 @@ impl JobQueue for Shared {
         self.remove_job(ticket, None)
     }
 
-    fn release(&self, _: u64, ending: Ending) -> Option<QueuedJob> {
-        self.release_job(ending, Terms::PLAIN)
+    fn release(&self, _: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob> {
+        self.release_job(ending, Terms::PLAIN, since)
+    }
+
+    fn need(&self, ticket: Ticket) -> Need {
+        Need::Slot(self.me.clone(), ticket)
     }
 }
 
@@ -142,8 +151,12 @@ impl JobQueue for OnTerms {
         self.0.withdraw(ticket)
     }
 
-    fn release(&self, _: u64, ending: Ending) -> Option<QueuedJob> {
-        self.0.release_job(ending, &self.1)
+    fn release(&self, _: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob> {
+        self.0.release_job(ending, &self.1, since)
+    }
+
+    fn need(&self, ticket: Ticket) -> Need {
+        self.0.need(ticket)
     }
 }
 

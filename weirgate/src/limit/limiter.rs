@@ -42,9 +42,25 @@ use crate::task::{boxed_if_large, error_of, forbid_in_async, never_fails};
 ///
 /// # Nesting
 ///
-/// Work that holds a slot and waits for another from the same limiter deadlocks once every slot is
-/// held by such work. Give each level a limiter of its own, and always enter them in the same order.
-/// A [`max_wait`](crate::LimiterBuilder::max_wait) turns that deadlock into [`Rejected::TimedOut`].
+/// Work that holds a slot may wait for another. When every slot of some limiters and pools has been
+/// held for a second by work that waits for those same ones, the newest such wait gets
+/// [`Rejected::Deadlock`], and an error event shows the cycle. To avoid that, give each level a
+/// limiter of its own, and always enter them in the same order.
+///
+/// A wait is refused only if nothing else can wake the holders. That is seen through `run`, `submit`,
+/// the layers, `join!`, `select!`, scopes, fan-outs, concurrent maps and awaited tasks. A
+/// [`timeout`](crate::timeout) or a `max_wait` with over a second to go does not count as a way out.
+/// A pool job counts as waiting while its thread blocks on any of these.
+///
+/// In any other case nothing is refused, and the holders are named in a
+/// [stall warning](crate::LimiterBuilder::stall_after): when one is a [`Permit`], or also waits for a
+/// socket, a channel or a timer, or waits through `tokio::spawn` or `FuturesUnordered` (which is
+/// inside `buffered`), whose other work cannot be seen.
+///
+/// # Waiters that are not polled
+///
+/// A waiter that has not come for its slot after a second loses it to the next. It is first in line
+/// when it is polled again, and is not counted as queued until then.
 #[derive(Clone)]
 #[doc(alias = "ConcurrentReducer")]
 pub struct Limiter {
@@ -64,6 +80,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the call drops `future` and frees its slot, or its place in the queue, at once.
+    #[track_caller]
     #[inline]
     pub fn run<F: Future>(&self, future: F) -> Run<'_, F> {
         Run::new(Claim::new(&self.shared, Terms::PLAIN), future)
@@ -79,6 +96,7 @@ impl Limiter {
     /// assert_eq!(limiter.stats().totals.failed, 1);
     /// # }
     /// ```
+    #[track_caller]
     #[inline]
     pub fn try_run<F, T, E>(&self, future: F) -> TryRun<'_, F>
     where
@@ -140,6 +158,7 @@ impl Limiter {
     /// # Cancel safety
     ///
     /// Dropping the call frees its place in the queue, and passes on a slot it was just given.
+    #[track_caller]
     #[inline]
     pub fn acquire(&self) -> Acquire {
         Acquire::new(Claim::new(self.shared.clone(), Terms::PLAIN))
@@ -150,6 +169,7 @@ impl Limiter {
     /// # Errors
     ///
     /// [`Rejected::Full`] if the caller would have to wait, and [`Rejected::Closed`] after a close.
+    #[track_caller]
     #[inline]
     pub fn try_acquire(&self) -> Result<Permit, Rejected> {
         let mut claim = Claim::new(self.shared.clone(), Terms::PLAIN);
@@ -187,11 +207,13 @@ impl Limiter {
 
     /// Changes both bounds at once, and gives the snapshot from that moment.
     ///
-    /// This is for a limit that is set from outside. The newest waiters that no longer fit in
-    /// `queue` are refused with [`Rejected::Full`].
+    /// This is for a limit that is set from outside. Since that may rise at any time, no wait is
+    /// refused as a deadlock from then on. The newest waiters that no longer fit in `queue` are refused
+    /// with [`Rejected::Full`].
     pub fn set_bounds(&self, limit: usize, queue: usize) -> Stats {
         self.shared.stats_after(|state, effects| {
             (state.admission.limit, state.admission.capacity) = (limit, queue);
+            state.admission.is_set_from_outside = true;
             state.serve(effects);
             state.trim_queue(queue, Rejected::Full, effects);
         })
@@ -255,6 +277,13 @@ impl Limiter {
     ) -> Task<F::Output> {
         self.shared
             .submit_to(executor, future, setup, never_fails, Terms::PLAIN, patience)
+    }
+
+    /// Plays the watchdog, for the loom models.
+    #[cfg(weirgate_loom)]
+    #[doc(hidden)]
+    pub fn take_back_slots(&self) {
+        self.shared.take_back_slots(Duration::ZERO);
     }
 
     /// The same for all clones of one limiter.

@@ -25,11 +25,12 @@ const ENDINGS: [Total; 4] = [
     ("panicked", |totals| totals.panicked),
     ("aborted", |totals| totals.aborted),
 ];
-const REFUSALS: [Total; 5] = [
+const REFUSALS: [Total; 6] = [
     ("full", |totals| totals.full),
     ("closed", |totals| totals.closed),
     ("cancelled", |totals| totals.cancelled),
     ("timed_out", |totals| totals.timed_out),
+    ("deadlock", |totals| totals.deadlock),
     ("withdrawn", |totals| totals.withdrawn),
 ];
 
@@ -37,8 +38,10 @@ pub(super) struct Meter {
     name: String,
     levels: [Gauge; 3],
     endings: [Counter; 4],
-    refusals: [Counter; 5],
+    refusals: [Counter; 6],
     wait: Histogram,
+    hold: Histogram,
+    stalls: Counter,
 }
 
 impl Meter {
@@ -53,6 +56,8 @@ impl Meter {
             refusals: REFUSALS.map(|(reason, _)| {
                 counter!("weirgate_refused_total", "limiter" => name(), "reason" => reason)
             }),
+            hold: histogram!("weirgate_hold_seconds", "limiter" => name()),
+            stalls: counter!("weirgate_stalls_total", "limiter" => name()),
             wait: histogram!("weirgate_wait_seconds", "limiter" => name()),
         }
     }
@@ -76,6 +81,9 @@ impl Meter {
             Event::Waited(since) => self
                 .wait
                 .record(since.map_or(Duration::ZERO, |it| it.elapsed())),
+            Event::Held(time) => self.hold.record(time),
+            Event::Stalled => self.stalls.increment(1),
+            Event::Checked => {}
             Event::Drained(drained) => {
                 self.record_phase("drain", drained.drain_time);
                 self.record_phase("queue_cancel", drained.cancel_time);

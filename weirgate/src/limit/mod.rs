@@ -8,13 +8,16 @@ mod adaptive;
 mod admission;
 mod admit;
 mod builder;
+mod callers;
 mod claim;
+mod deadlock;
 mod drain;
 mod fairness;
 mod fast_permits;
 mod job_list;
 mod jobs;
 mod limiter;
+mod listing;
 #[cfg(feature = "metrics")]
 mod meter;
 mod permit;
@@ -27,6 +30,7 @@ mod state;
 mod stats;
 mod terms;
 mod wait;
+mod watch;
 
 pub(crate) use admission::Patience;
 pub use admit::Admit;

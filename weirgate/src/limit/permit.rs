@@ -14,6 +14,7 @@ use super::shared::Shared;
 use super::wait::Wait;
 use crate::error::Rejected;
 use crate::owner::Ending;
+use crate::watch::probe;
 
 /// One of a limiter's slots, held until it is dropped.
 #[must_use = "the slot is given back as soon as the permit is dropped"]
@@ -25,6 +26,7 @@ impl Permit {
     #[inline]
     pub(super) fn new(mut claim: Claim<Arc<Shared>>) -> Self {
         claim.ending = Some(Ending::Completed);
+        claim.list_holder();
         Self { claim }
     }
 
@@ -36,6 +38,27 @@ impl Permit {
     /// Gives the slot back, and counts its work as stopped before its end.
     pub fn abort(mut self) {
         self.claim.ending = Some(Ending::Aborted);
+    }
+
+    /// Says what holds this permit, such as a request, for stall warnings and the [`dump`](crate::dump()).
+    pub fn set_label(&mut self, label: impl Into<String>) {
+        let label = label.into();
+        self.claim
+            .change_listing(|caller| caller.label.replace(label));
+    }
+
+    /// Calls `poll`, which polls all the work that this permit is held for.
+    ///
+    /// This is for middleware. It lets a [deadlock](crate::Limiter#nesting) through that work be
+    /// found, as under [`run`](crate::Limiter::run). Other permits may be anywhere, so they are never
+    /// taken to be part of one.
+    #[inline]
+    pub fn poll_work<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        self.claim.poll_work(cx, poll)
     }
 
     pub(super) fn set_aside(mut self) -> Place {
@@ -93,7 +116,8 @@ impl Future for Revoked {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         match self.project().revoked.as_pin_mut() {
-            Some(revoked) => revoked.poll(cx),
+            // A shutdown is no way out of a deadlock.
+            Some(revoked) => probe::with_real_waker(cx, |cx| revoked.poll(cx)),
             None => Poll::Ready(()),
         }
     }

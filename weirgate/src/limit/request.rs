@@ -57,11 +57,13 @@ impl<'a> Request<'a> {
     /// # Cancel safety
     ///
     /// Dropping the call drops `future` and frees its slots, or its place in the queue, at once.
+    #[track_caller]
     pub fn run<F: Future>(self, future: F) -> Run<'a, F> {
         Run::new(Claim::new(&self.limiter.shared, &self.terms), future)
     }
 
     /// As [`run`](Self::run), and counts an `Err` from `future` as a failure.
+    #[track_caller]
     pub fn try_run<F: Future<Output = Result<T, E>>, T, E>(self, future: F) -> TryRun<'a, F> {
         TryRun::new(self.run(future))
     }
@@ -104,6 +106,7 @@ impl<'a> Request<'a> {
     /// # Cancel safety
     ///
     /// Dropping the call frees its place in the queue, and passes on slots it was just given.
+    #[track_caller]
     pub fn acquire(self) -> Acquire {
         Acquire::new(Claim::new(self.limiter.shared.clone(), &self.terms))
     }
@@ -114,6 +117,7 @@ impl<'a> Request<'a> {
     ///
     /// [`Rejected::Full`] if the slots are not free or other work waits, and [`Rejected::Closed`]
     /// after a close.
+    #[track_caller]
     pub fn try_acquire(self) -> Result<Permit, Rejected> {
         let mut claim = Claim::new(self.limiter.shared.clone(), &self.terms);
         claim.try_now()?;

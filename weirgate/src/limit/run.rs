@@ -49,7 +49,7 @@ impl<'a, F: Future> Run<'a, F> {
 
         // This ending stands only if the poll unwinds.
         this.claim.ending = Some(Ending::Panicked);
-        let Poll::Ready(output) = future.poll(cx) else {
+        let Poll::Ready(output) = this.claim.poll_work(cx, |cx| future.poll(cx)) else {
             this.claim.ending = Some(Ending::Aborted);
             return Poll::Pending;
         };

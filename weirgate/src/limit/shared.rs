@@ -3,6 +3,7 @@
 //! An edit closes the fast path first, so the state is exact while it is locked. Afterwards it
 //! serves the queue, and publishes what callers can use without the lock.
 
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -14,11 +15,11 @@ use super::state::{Effect, Effects, State};
 use super::stats::{Event, Stats};
 use super::terms::Terms;
 use crate::clock;
-use crate::error::Rejected;
+use crate::error::{Panic, Rejected};
 use crate::owner::Ending;
-use crate::queue::Ticket;
-use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, Ordering, wake};
+use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, MutexGuard, Ordering, wake};
 use crate::task::QueuedJob;
+use crate::watch::{Kind, Listing, Site, watch};
 
 /// What the last edit left for a newcomer.
 #[derive(Clone, Copy)]
@@ -33,8 +34,6 @@ pub(super) enum Pressure {
 // Under contention the lock's cache line passes between cores, and the fast path's is only read.
 #[repr(C, align(64))]
 pub(super) struct Shared {
-    /// A waiter whose ticket is below this has been granted its slot, and needs no lock to see so.
-    granted_below: AtomicU64,
     state: Mutex<State>,
     _gap: Gap,
     fast: FastPermits,
@@ -44,6 +43,11 @@ pub(super) struct Shared {
     /// Fires when the state [has news](State::has_news).
     pub(super) changed: Notify,
     pub(super) revocation: Revocation,
+    pub(super) me: Weak<Self>,
+    /// A limiter or a pool.
+    pub(super) kind: Kind,
+    pub(super) site: Site,
+    _listing: Listing,
     pub(super) name: Option<String>,
     pub(super) max_wait: Option<Duration>,
     /// Only an adaptive limit tells its calls apart.
@@ -53,12 +57,21 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn new(state: State, name: Option<String>, max_wait: Option<Duration>) -> Self {
+    pub(super) fn new(
+        state: State,
+        name: Option<String>,
+        max_wait: Option<Duration>,
+        kind: Kind,
+        site: Site,
+    ) -> Arc<Self> {
         let (none, first) = (Stats::default(), state.admission.stats());
-        let shared = Self {
+        let shared = Arc::new_cyclic(|me: &Weak<Self>| Self {
+            me: me.clone(),
+            kind,
+            site,
+            _listing: Listing::new(me.clone()),
             _gap: Gap::default(),
             fast: FastPermits::new(),
-            granted_below: AtomicU64::new(0),
             pressure: AtomicU8::new(Pressure::Unknown as u8),
             next_id: state.admission.is_adaptive().then(|| AtomicU64::new(1)),
             state: Mutex::new(state),
@@ -69,7 +82,7 @@ impl Shared {
             meter: name.as_deref().map(super::meter::Meter::new).map(Box::new),
             name,
             max_wait,
-        };
+        });
         shared.report(|| Event::Changed(&none, &first));
         shared
     }
@@ -81,11 +94,55 @@ impl Shared {
         Some(Terms { id, ..*terms })
     }
 
+    /// The state as it is, with the fast path left open. For all but the admission's accounts.
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Looks at the exact state. It serves nobody, so it is safe on a thread with no runtime.
+    pub(super) fn inspect<R>(&self, f: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.lock();
+        self.close_fast_path(&mut state);
+        let result = f(&mut state);
+        self.publish(&mut state);
+        result
+    }
+
     /// Changes the state, then serves the queue.
     #[inline]
     pub(super) fn edit<R>(&self, f: impl FnOnce(&mut State, &mut Effects) -> R) -> R {
+        self.edit_and_spawn(self.lock(), f, |_| ())
+    }
+
+    /// As `edit`, for a caller that has the lock.
+    #[inline]
+    pub(super) fn edit_locked(&self, state: MutexGuard<'_, State>, f: impl FnOnce(&mut State)) {
+        self.edit_and_spawn(state, |state, _| f(state), |()| ());
+    }
+
+    /// As `edit`. If `f` gives true, `first` runs outside the lock before anyone is told.
+    pub(super) fn edit_then(
+        &self,
+        first: impl FnOnce(),
+        f: impl FnOnce(&mut State, &mut Effects) -> bool,
+    ) -> bool {
+        self.edit_and_spawn(self.lock(), f, |is_done| {
+            if *is_done {
+                Panic::contain(first);
+            }
+        })
+    }
+
+    #[inline(always)]
+    fn edit_and_spawn<R>(
+        &self,
+        state: MutexGuard<'_, State>,
+        f: impl FnOnce(&mut State, &mut Effects) -> R,
+        unlocked: impl FnOnce(&R),
+    ) -> R {
         let mut effects = Effects::default();
-        let result = self.edit_but_for_spawn(&mut effects, f);
+        let result = self.edit_but_for_spawn(state, &mut effects, f, unlocked);
         if let Some(job) = effects.job {
             job.spawn();
         }
@@ -96,17 +153,12 @@ impl Shared {
     #[inline]
     pub(super) fn edit_and_hand_over(&self, f: impl FnOnce(&mut State)) -> Option<QueuedJob> {
         let mut effects = Effects::default();
-        self.edit_but_for_spawn(&mut effects, |state, _| f(state));
+        self.edit_but_for_spawn(self.lock(), &mut effects, |state, _| f(state), |()| ());
         effects.job
     }
 
     #[inline(always)]
-    fn edit_but_for_spawn<R>(
-        &self,
-        effects: &mut Effects,
-        f: impl FnOnce(&mut State, &mut Effects) -> R,
-    ) -> R {
-        let mut state = self.state.lock();
+    fn close_fast_path(&self, state: &mut State) {
         if let Some(slots) = state.fast_slots {
             state.fast_slots = None;
             let used = self.fast.close(slots);
@@ -114,6 +166,17 @@ impl Shared {
                 .admission
                 .catch_up(used.started, used.completed, used.failed);
         }
+    }
+
+    #[inline(always)]
+    fn edit_but_for_spawn<R>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        effects: &mut Effects,
+        f: impl FnOnce(&mut State, &mut Effects) -> R,
+        unlocked: impl FnOnce(&R),
+    ) -> R {
+        self.close_fast_path(&mut state);
         let was_active = state.admission.active;
         let mut change = None;
         if self.is_metered() {
@@ -129,9 +192,17 @@ impl Shared {
         if let Some([_, after]) = &mut change {
             *after = state.admission.stats();
         }
+        let starts_watch = !state.watch.is_on && state.admission.held_up != state.watch.held_up.0;
+        if starts_watch {
+            state.watch.is_on = true;
+        }
         self.publish(&mut state);
         drop(state);
 
+        unlocked(&result);
+        if starts_watch {
+            watch(self.me.clone());
+        }
         if let Some([before, after]) = &change {
             self.report(|| Event::Changed(before, after));
         }
@@ -148,9 +219,9 @@ impl Shared {
     #[inline]
     fn publish(&self, state: &mut State) {
         let admission = &state.admission;
-        // An adaptive limit has to see those whom it holds back.
-        let is_busy =
-            admission.active >= admission.limit && !admission.is_closed && !admission.is_adaptive();
+        // An adaptive limit has to see those whom it holds back, and the first refusal starts the watch.
+        let may_shed = state.watch.is_on && !admission.is_closed && !admission.is_adaptive();
+        let is_busy = admission.active >= admission.limit && may_shed;
         let pressure = match (is_busy, admission.is_full()) {
             (true, true) => Pressure::Full,
             (true, false) => Pressure::Busy,
@@ -159,13 +230,9 @@ impl Shared {
         if self.pressure.load(Ordering::Relaxed) != pressure as u8 {
             self.pressure.store(pressure as u8, Ordering::Release);
         }
-        if state.refusals.is_empty() {
-            let first = admission.first_ticket();
-            self.granted_below.store(first, Ordering::Release);
-        }
         // A release on the fast path would not tell those who watch.
         let spare = admission.spare_slots();
-        if spare > 0 && !state.is_watched {
+        if spare > 0 && !state.has_idlers {
             state.fast_slots = Some(self.fast.open(spare));
         }
     }
@@ -193,8 +260,15 @@ impl Shared {
     /// Frees the slot of plain work without the lock. False if it needs an edit.
     #[inline]
     pub(super) fn release_fast(&self, ending: Ending) -> bool {
+        self.release_fast_and(ending, || ())
+    }
+
+    /// As `release_fast`, and calls `unlock` before a release is reported.
+    #[inline]
+    pub(super) fn release_fast_and(&self, ending: Ending, unlock: impl FnOnce()) -> bool {
         let is_released = self.fast.release(ending);
         if is_released {
+            unlock();
             self.report(|| Event::EndedFast(ending));
         }
         is_released
@@ -211,9 +285,8 @@ impl Shared {
         Err(Rejected::Full)
     }
 
-    #[inline]
-    pub(super) fn is_granted(&self, ticket: Ticket) -> bool {
-        ticket < self.granted_below.load(Ordering::Acquire)
+    pub(super) fn shed_count(&self) -> u64 {
+        self.shed.load(Ordering::Relaxed)
     }
 
     /// The end of a wait that starts now, and may have a limit of its own.
@@ -227,7 +300,7 @@ impl Shared {
             change(state, effects);
             state.admission.stats()
         });
-        stats.totals.full += self.shed.load(Ordering::Relaxed);
+        stats.totals.full += self.shed_count();
         stats
     }
 }

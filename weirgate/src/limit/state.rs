@@ -1,24 +1,25 @@
 //! What a limiter keeps under its lock: the admission, and who its waiters are.
 //!
-//! 1. A caller that is no longer queued has been granted a slot, unless `refusals` says otherwise.
+//! 1. A caller is in the queue exactly while its stage in `callers` says so.
 //! 2. Nothing here runs user code: wakes, spawns and drops are left as [`Effects`].
 
-use std::collections::BTreeMap;
 use std::task::Waker;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::admission::Admission;
+use super::callers::{Callers, Stage};
 use super::job_list::JobList;
+use super::watch::Watch;
 use crate::error::Rejected;
 use crate::owner::NodeRef;
 use crate::queue::Ticket;
 use crate::task::QueuedJob;
 
 pub(super) enum Waiter {
-    /// Runs in its own task once it is woken.
-    Caller(Waker),
+    /// Runs in its own task once it is woken. With its key in `callers`.
+    Caller(Waker, usize),
     Job(Submission),
 }
 
@@ -75,23 +76,24 @@ pub(super) struct State {
     /// The slots that `FastPermits` was given, while it is open.
     pub(super) fast_slots: Option<usize>,
     /// Whether someone waits for the limiter to be idle.
-    pub(super) is_watched: bool,
-    /// Why callers that have not been polled since were put out of the queue.
-    pub(super) refusals: BTreeMap<Ticket, Rejected>,
-    /// Counts the times that a watched limiter became idle.
+    pub(super) has_idlers: bool,
+    pub(super) callers: Callers,
+    pub(super) watch: Watch,
+    /// Counts the times that the limiter became idle while someone waited for that.
     pub(super) times_idle: u64,
     /// For a shutdown to stop.
     pub(super) jobs: JobList,
 }
 
 impl State {
-    pub(super) fn new(admission: Admission<Waiter>) -> Self {
+    pub(super) fn new(admission: Admission<Waiter>, watch: Watch) -> Self {
         Self {
             fast_slots: None,
-            is_watched: false,
+            has_idlers: false,
             admission,
             jobs: JobList::default(),
-            refusals: BTreeMap::new(),
+            callers: Callers::new(),
+            watch,
             times_idle: 0,
         }
     }
@@ -99,11 +101,14 @@ impl State {
     /// Tells each waiter whose wait is over, and forgets jobs that have ended.
     #[inline(always)]
     pub(super) fn serve(&mut self, effects: &mut Effects) {
-        while let Some((ticket, waiter, verdict)) = self.admission.next() {
+        while let Some((_, waiter, verdict)) = self.admission.next() {
             match (waiter, verdict) {
-                (Waiter::Caller(waker), Ok(())) => effects.wake(waker),
+                (Waiter::Caller(waker, key), Ok(())) => {
+                    self.callers.set_stage(key, Stage::Granted(None));
+                    effects.wake(waker);
+                }
                 (Waiter::Job(submission), Ok(())) => self.start(submission, effects),
-                (waiter, Err(reason)) => self.refuse(ticket, waiter, reason, effects),
+                (waiter, Err(reason)) => self.refuse(waiter, reason, effects),
             }
         }
         if self.jobs.is_stale(self.admission.queued()) {
@@ -126,10 +131,10 @@ impl State {
     }
 
     #[cold]
-    fn refuse(&mut self, ticket: Ticket, waiter: Waiter, reason: Rejected, effects: &mut Effects) {
+    fn refuse(&mut self, waiter: Waiter, reason: Rejected, effects: &mut Effects) {
         match waiter {
-            Waiter::Caller(waker) => {
-                self.refusals.insert(ticket, reason);
+            Waiter::Caller(waker, key) => {
+                self.callers.set_stage(key, Stage::Refused(reason));
                 effects.wake(waker);
             }
             Waiter::Job(submission) => effects.refuse(submission, reason),
@@ -139,25 +144,46 @@ impl State {
     /// Refuses all waiters but the first `kept`.
     pub(super) fn trim_queue(&mut self, kept: usize, reason: Rejected, effects: &mut Effects) {
         for ticket in self.admission.tickets_after(kept) {
-            let waiter = self.admission.remove(ticket, Some(reason));
-            self.refuse(ticket, waiter.expect("listed above"), reason, effects);
+            self.refuse_waiter(ticket, reason, effects);
         }
     }
 
-    /// What became of a caller that is no longer queued. It may ask once.
-    pub(super) fn verdict(&mut self, ticket: Ticket) -> Result<(), Rejected> {
-        self.refusals.remove(&ticket).map_or(Ok(()), Err)
+    /// False if it has left the queue already.
+    pub(super) fn refuse_waiter(
+        &mut self,
+        ticket: Ticket,
+        reason: Rejected,
+        effects: &mut Effects,
+    ) -> bool {
+        let waiter = self.admission.remove(ticket, Some(reason));
+        waiter
+            .map(|waiter| self.refuse(waiter, reason, effects))
+            .is_some()
+    }
+
+    /// Puts a caller whose slot was taken back first in line.
+    pub(super) fn requeue(&mut self, key: usize, waker: &Waker, due: Option<Instant>) {
+        if self.admission.is_closed {
+            self.admission.unstarted.count_refusal(Rejected::Cancelled);
+            return self
+                .callers
+                .set_stage(key, Stage::Refused(Rejected::Cancelled));
+        }
+        self.callers.set_stage(key, Stage::Queued);
+        let (caller, waiter) = (&self.callers.table[key], Waiter::Caller(waker.clone(), key));
+        self.admission
+            .requeue(caller.ticket, waiter, caller.terms(), due);
     }
 
     /// Whether there is news for those who wait for the limiter to drain.
     #[inline]
     pub(super) fn has_news(&mut self, has_released: bool) -> bool {
-        if self.is_watched && self.admission.is_idle() {
-            self.is_watched = false;
+        if self.has_idlers && self.admission.is_idle() {
+            self.has_idlers = false;
             self.times_idle += 1;
             return true;
         }
         // After its grace, a shutdown minds each release.
-        self.is_watched && self.admission.is_stopping && has_released
+        self.has_idlers && self.admission.is_stopping && has_released
     }
 }

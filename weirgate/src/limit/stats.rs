@@ -46,6 +46,8 @@ pub struct Totals {
     pub cancelled: u64,
     /// Was refused with [`Rejected::TimedOut`].
     pub timed_out: u64,
+    /// Was refused with [`Rejected::Deadlock`].
+    pub deadlock: u64,
     /// Was dropped while it waited.
     pub withdrawn: u64,
 }
@@ -68,6 +70,7 @@ impl Totals {
             Rejected::Closed => &mut self.closed,
             Rejected::Cancelled => &mut self.cancelled,
             Rejected::TimedOut => &mut self.timed_out,
+            Rejected::Deadlock => &mut self.deadlock,
         } += 1;
     }
 }
@@ -83,5 +86,11 @@ pub(super) enum Event<'a> {
     Shed,
     /// Work has its slot, and has waited since this instant if at all.
     Waited(Option<Instant>),
+    /// Work has given back a slot that it held for this long.
+    Held(std::time::Duration),
+    /// A stall has been warned of.
+    Stalled,
+    /// The watchdog has had a look.
+    Checked,
     Drained(&'a Drained),
 }

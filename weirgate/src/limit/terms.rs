@@ -1,8 +1,11 @@
 //! What sets one piece of work apart from the rest.
 
 use std::hash::RandomState;
+use std::panic::Location;
 use std::sync::LazyLock;
 use std::time::Duration;
+
+use crate::watch::Site;
 
 /// Who goes first. Work of a lower priority runs only while none of a higher one waits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +58,14 @@ macro_rules! setters {
             self.terms_mut().max_wait = Some(wait);
             self
         }
+
+        /// Gives the line that warnings and dumps show for this work, in place of the call's own.
+        ///
+        /// This is for middleware, which has the line of its user from `#[track_caller]`.
+        pub fn site(mut self, site: &'static std::panic::Location<'static>) -> Self {
+            self.terms_mut().site = Some(site);
+            self
+        }
     };
 }
 pub(super) use setters;
@@ -70,6 +81,7 @@ pub struct Terms {
     pub(super) is_returning: bool,
     /// What an adaptive limit knows the work by. 0 under any other.
     pub(super) id: u64,
+    pub(super) site: Option<Site>,
 }
 
 impl Terms {
@@ -84,6 +96,7 @@ impl Terms {
             max_wait: None,
             is_returning: false,
             id: 0,
+            site: None,
         }
     }
 
@@ -91,6 +104,12 @@ impl Terms {
 
     fn terms_mut(&mut self) -> &mut Self {
         self
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn site_or_caller(&self) -> Site {
+        self.site.unwrap_or(Location::caller())
     }
 
     /// A copy to keep with the work, unless it would be served as plain work is.

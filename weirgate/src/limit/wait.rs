@@ -1,19 +1,18 @@
 //! A caller's wait for its claim to be decided: in a task, or on a plain thread.
 
-use std::ops::Deref;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use super::claim::{Claim, Stage};
-use super::shared::Shared;
+use super::claim::{Claim, SharedRef, Stage};
 use crate::budget::{STEPS_PER_UNIT, poll_step};
 use crate::clock::{Timer, earliest, has_passed};
 use crate::context::{self, HoldIfLate};
 use crate::error::Rejected;
-use crate::task::Parker;
+use crate::task::{JobQueue, Parker};
+use crate::watch::probe::{self, Need};
 
 pin_project! {
     #[derive(Default)]
@@ -33,9 +32,23 @@ impl Wait {
     #[inline]
     pub(super) fn poll(
         mut self: Pin<&mut Self>,
-        claim: &mut Claim<impl Deref<Target = Shared>>,
+        claim: &mut Claim<impl SharedRef>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
+        let polled = self.as_mut().poll_decided(claim, cx);
+        if polled.is_pending() {
+            claim.list_holder();
+            return Poll::Pending;
+        }
+        Poll::Ready(claim.decision(self.since))
+    }
+
+    #[inline(always)]
+    fn poll_decided(
+        mut self: Pin<&mut Self>,
+        claim: &mut Claim<impl SharedRef>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         ready!(self.as_mut().project().late.poll(cx));
         let is_new = matches!(claim.stage, Stage::New(_));
         let spends_budget = match is_new.then(|| claim.take_fast()).flatten() {
@@ -49,33 +62,38 @@ impl Wait {
         if spends_budget {
             ready!(poll_step(cx));
         }
-        Poll::Ready(claim.decision(self.since))
+        Poll::Ready(())
     }
 
     #[inline(never)]
     fn poll_locked(
         self: Pin<&mut Self>,
-        claim: &mut Claim<impl Deref<Target = Shared>>,
+        claim: &mut Claim<impl SharedRef>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut this = self.project();
-        if let Stage::New(max_wait) = claim.stage {
-            *this.due = claim.shared.due(max_wait);
-            claim.arrive(cx.waker(), *this.due);
-            *this.since = queued_since(claim);
-        } else {
-            claim.refresh(cx.waker());
-        }
+        probe::with_real_waker(cx, |cx| {
+            if let Stage::New(max_wait) = claim.stage {
+                *this.due = claim.shared.due(max_wait);
+                claim.arrive(cx.waker(), *this.due);
+                *this.since = queued_since(claim);
+            } else {
+                claim.refresh(cx.waker(), *this.due);
+            }
+        });
         if let Stage::Queued(ticket) = claim.stage {
-            ready!(this.timer.as_mut().poll_until(*this.due, cx));
-            claim.check(ticket, None);
+            if this.timer.as_mut().poll_timeout(*this.due, cx).is_pending() {
+                probe::note(cx, || [claim.shared.need(ticket)]);
+                return Poll::Pending;
+            }
+            claim.time_out();
         }
         this.timer.clear();
         Poll::Ready(())
     }
 
     /// As `poll`, on a plain thread. Nobody can drop this wait, so it ends itself at the deadline.
-    pub(super) fn block(claim: &mut Claim<impl Deref<Target = Shared>>) -> Result<(), Rejected> {
+    pub(super) fn block(claim: &mut Claim<impl SharedRef>) -> Result<(), Rejected> {
         if claim.take_fast().is_some() {
             return claim.decision(None);
         }
@@ -84,17 +102,26 @@ impl Wait {
         let since = queued_since(claim);
         while let Stage::Queued(ticket) = claim.stage {
             let deadline = context::deadline();
+            probe::note(&Context::from_waker(&waker), || {
+                match probe::is_far_off(deadline) {
+                    true => [claim.shared.need(ticket)],
+                    false => [Need::Unknown],
+                }
+            });
             Parker::park(earliest(due, deadline));
             // A timeout that has fired is no longer in the context, but has signalled its pool job.
             let has_fired = has_passed(deadline) && context::is_cancelled();
             let is_late = has_fired || has_passed(earliest(due, context::deadline()));
-            claim.check(ticket, (!is_late).then_some(&waker));
+            match is_late {
+                true => claim.time_out(),
+                false => claim.refresh(&waker, due),
+            }
         }
         claim.decision(since)
     }
 }
 
 #[inline]
-fn queued_since(claim: &Claim<impl Deref<Target = Shared>>) -> Option<Instant> {
+fn queued_since(claim: &Claim<impl SharedRef>) -> Option<Instant> {
     (claim.shared.is_metered() && matches!(claim.stage, Stage::Queued(_))).then(Instant::now)
 }

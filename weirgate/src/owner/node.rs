@@ -15,14 +15,22 @@ use std::task::{Poll, Waker};
 use super::ending::{Ending, Endings};
 use crate::queue::{Queue, Ticket};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, register, wake};
+use crate::table::CHUNK;
 use crate::trampoline;
 pub(crate) use crate::watch::Site;
+use crate::watch::probe::Need;
+use crate::watch::{Activity, Kind, Origin, Row};
 
 pub(crate) type NodeRef = Arc<Node>;
+
+const QUEUED: u64 = u64::MAX;
 
 /// `data` is what the task or the scope keeps in the same allocation.
 pub(crate) struct Node<D: ?Sized = dyn Send + Sync> {
     pub(crate) site: Site,
+    pub(crate) origin: Origin,
+    /// How long the task waited for its slot, or `QUEUED` while it does.
+    waited: AtomicU64,
     parent: Option<NodeRef>,
     /// Its place among the parent's children.
     ticket: AtomicU64,
@@ -37,6 +45,8 @@ pub(crate) struct Node<D: ?Sized = dyn Send + Sync> {
 #[derive(Default)]
 struct Links {
     on_stop: Option<Waker>,
+    /// Whether `on_stop` signals a pool job, instead of having a task polled.
+    is_pool_job: bool,
     on_leave: Option<Waker>,
     /// Boxed, as most tasks never have any.
     relatives: Option<Box<Relatives>>,
@@ -80,6 +90,8 @@ impl<D> Node<D> {
     pub(crate) fn new(site: Site, parent: Option<NodeRef>, data: D) -> Arc<Self> {
         Arc::new(Self {
             site,
+            origin: Origin::here(),
+            waited: AtomicU64::new(0),
             parent,
             ticket: AtomicU64::new(u64::MAX),
             is_stopped: AtomicBool::new(false),
@@ -255,6 +267,12 @@ impl<D: ?Sized> Node<D> {
         self.links.lock().on_stop = Some(waker);
     }
 
+    /// Has a stop wake `signal`, which tells the closure of a pool job.
+    pub(crate) fn signal_on_stop(&self, signal: Waker) {
+        let mut links = self.links.lock();
+        (links.on_stop, links.is_pool_job) = (Some(signal), true);
+    }
+
     /// Call once the future has been dropped and there are no children.
     #[inline]
     pub(crate) fn leave(&self, ending: Ending) {
@@ -288,5 +306,74 @@ impl<D: ?Sized> Node<D> {
             }
         }
         Poll::Ready(())
+    }
+}
+
+/// What a dump and a search for a deadlock see of a node.
+impl<D: ?Sized> Node<D> {
+    #[inline]
+    pub(crate) fn id(&self) -> Activity {
+        Activity::at(self)
+    }
+
+    /// Says whether the task waits for a slot.
+    #[inline]
+    pub(crate) fn set_queued(&self, is_queued: bool) {
+        let waited = if is_queued {
+            QUEUED
+        } else {
+            self.origin.since.ticks_elapsed()
+        };
+        self.waited.store(waited, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.waited.load(Ordering::Relaxed) == QUEUED
+    }
+
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.links.lock().on_leave.is_some()
+    }
+
+    pub(crate) fn row(&self, kind: Kind) -> Row {
+        let waited = Some(self.waited.load(Ordering::Relaxed)).filter(|it| *it != QUEUED);
+        Row {
+            since: Some(self.origin.since.plus(waited.unwrap_or(0))),
+            ..Row::new(kind, self.id(), self.site).begun(&self.origin)
+        }
+    }
+
+    /// Adds a row for each task that this node has started, and gives their number.
+    pub(crate) fn list_children(&self, rows: &mut Vec<Row>) -> usize {
+        let (before, mut left) = (rows.len(), self.census().alive);
+        let (mut next, mut chunk) = (0, Vec::new());
+        while left > 0 {
+            if let Some(relatives) = self.links.lock().busy() {
+                let children = relatives.children.iter_from(next).take(CHUNK);
+                chunk.extend(children.map(|(ticket, child)| (ticket, child.clone())));
+            }
+            let Some((last, _)) = chunk.last() else { break };
+            (next, left) = (last + 1, left.saturating_sub(chunk.len()));
+            let is_own = |it: &NodeRef| it.parent.as_ref().is_some_and(|it| it.id() == self.id());
+            let own = chunk.drain(..).map(|it| it.1).filter(is_own);
+            rows.extend(own.map(|child| child.row(Kind::Task).under(self.id())));
+        }
+        rows.len() - before
+    }
+
+    /// For whoever awaits this task, once it has started.
+    pub(crate) fn need(&self) -> Need {
+        let links = self.links.lock();
+        match &links.on_stop {
+            Some(_) if links.is_pool_job => Need::Work(self.id(), None),
+            Some(waker) => Need::Work(self.id(), Some(waker.clone())),
+            None => Need::Unknown,
+        }
+    }
+
+    /// For an owner that waits for its children. Those that are queued wait for the others.
+    pub(crate) fn needs_of_children(&self) -> impl Iterator<Item = Need> + use<D> {
+        let started = self.children().into_iter().filter(|it| !it.is_queued());
+        started.map(|child| child.need())
     }
 }

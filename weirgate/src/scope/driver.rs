@@ -21,6 +21,8 @@ use crate::context::{Cancellation, OwnDeadline};
 use crate::owner::{Node, Owner, Site};
 use crate::slots::Slots;
 use crate::sync::Mutex;
+use crate::watch::Listing;
+use crate::watch::probe::{self, Need};
 
 /// Two slots hold no fork. One is woken for the body, and one for news from the handles.
 const BODY: usize = 0;
@@ -72,6 +74,7 @@ pub(super) struct Driver<'env, E, P> {
     engine: Engine<'env, E, P>,
     deadline: OwnDeadline,
     owner: Owner,
+    _listing: Listing,
 }
 
 struct Engine<'env, E, P> {
@@ -102,7 +105,15 @@ impl<'env, E, P> Driver<'env, E, P> {
         let driver = slots.waker(NEWS).clone();
         let status = Status::new(driver, cancellation, options.grace.is_some(), options.limit);
         let node = Node::new(options.site, None, status);
-        let owner = Owner::at(node.clone());
+        if let Some(limit) = &node.data.limit {
+            _ = limit
+                .scope
+                .set(Need::Work(node.id(), Some(node.data.driver.clone())));
+        }
+        let (owner, _listing) = (
+            Owner::at(node.clone()),
+            Listing::new(Arc::downgrade(&node) as _),
+        );
         let shared = Shared {
             node: node.clone(),
             collector: Arc::new(Collector {
@@ -125,6 +136,7 @@ impl<'env, E, P> Driver<'env, E, P> {
             engine,
             deadline: OwnDeadline::shared(own),
             owner,
+            _listing,
         }
     }
 
@@ -140,7 +152,8 @@ impl<'env, E, P> Driver<'env, E, P> {
         timer: Pin<&mut Timer>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let poll = || self.engine.poll(body, timer, cx);
+        let id = self.owner.node().id();
+        let poll = || probe::poll_work(id, cx, |cx| self.engine.poll(body, timer, cx));
         self.owner.enter(|| self.deadline.enter(None, poll))
     }
 
@@ -176,8 +189,10 @@ impl<E, P> Engine<'_, E, P> {
                 self.poll_slot(slot, body);
             } else if self.is_through(body) {
                 return Poll::Ready(());
-            } else if timer.as_mut().poll_until(self.deadline, cx).is_pending() {
+            } else if timer.as_mut().poll_timeout(self.deadline, cx).is_pending() {
                 self.slots.park(cx);
+                self.scope.status().set_forks(self.slots.len() - RESERVED);
+                probe::note(cx, || self.scope.0.node.needs_of_children());
                 return Poll::Pending;
             } else if is_running {
                 self.timed_out = self.scope.status().stop();

@@ -12,6 +12,8 @@ use super::permit::ForkPermit;
 use super::rule::Policy;
 use super::status::ScopeNode;
 use crate::sync::{AtomicBool, Mutex, Ordering, register, wake};
+use crate::watch::Activity;
+use crate::watch::probe::{self, Need};
 
 pub(super) type Fork<'env, P, E> = Pin<Box<dyn AnyFork<P, E> + Send + 'env>>;
 
@@ -36,8 +38,13 @@ pin_project! {
 
 impl<F, V> Forked<F, V> {
     #[inline]
-    pub(super) fn new(member: Member<F>, permit: Option<ForkPermit>) -> (Self, Arc<Mailbox<V>>) {
+    pub(super) fn new(
+        member: Member<F>,
+        permit: Option<ForkPermit>,
+        scope: Activity,
+    ) -> (Self, Arc<Mailbox<V>>) {
         let mailbox = Arc::new(Mailbox {
+            scope,
             is_cancelled: AtomicBool::new(false),
             has_slot: AtomicBool::new(false),
             state: Mutex::new(MailboxState {
@@ -84,7 +91,7 @@ where
             if let Some((permit, limit)) =
                 this.permit.as_mut().zip(collector.status().limit.as_ref())
             {
-                ready!(permit.poll(limit, cx.waker()));
+                ready!(permit.poll(limit, cx));
             }
             value = ready!(this.member.poll(collector, cx));
         }
@@ -113,6 +120,7 @@ pub(super) type Delivery<T> = Result<T, Arc<ScopeNode>>;
 
 /// What a fork and its handle share.
 pub(super) struct Mailbox<T> {
+    scope: Activity,
     is_cancelled: AtomicBool,
     /// Used by the fork alone.
     has_slot: AtomicBool,
@@ -141,8 +149,12 @@ impl<T> Mailbox<T> {
         if let Some(delivery) = state.delivery.take() {
             return Poll::Ready(delivery);
         }
-        let _stale = register(&mut state.reader, cx.waker());
+        let _stale = probe::with_real_waker(cx, |cx| register(&mut state.reader, cx.waker()));
         drop(state);
+        probe::note(cx, || {
+            let slot = self.state.lock().slot.clone();
+            [slot.map_or(Need::Unknown, |slot| Need::Work(self.scope, Some(slot)))]
+        });
         Poll::Pending
     }
 

@@ -60,7 +60,7 @@ impl<'env, E, P> Scope<'env, E, P> {
                 ticket: limit.admit(member.id, None),
             });
             let awaiting = self.awaiting(permit.as_ref().and_then(|permit| permit.ticket));
-            let (fork, mailbox) = Forked::new(member, permit);
+            let (fork, mailbox) = Forked::new(member, permit, self.0.node.id());
             self.send(Box::pin(fork));
             Child::new(Source::Forked(mailbox), awaiting)
         })
@@ -99,6 +99,7 @@ impl<'env, E, P> Scope<'env, E, P> {
                 queue,
                 id,
                 executor,
+                is_timed: false,
             });
         }
         let (job, task) = Job::new(Spawned { member, collector }, setup, never_fails);

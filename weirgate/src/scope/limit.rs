@@ -8,18 +8,20 @@
 //! 3. While a slot is free, nobody is queued.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::{Poll, Waker};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use tokio::time::Instant;
 
 use crate::context::Ancestry;
 use crate::owner::Ending;
 use crate::queue::{Queue, Ticket};
 use crate::sync::{Mutex, register, wake};
 use crate::task::{JobQueue, QueuedJob};
+use crate::watch::probe::{self, Need};
 
 /// Names a child from its fork to its end.
 pub(super) type ChildId = u64;
@@ -29,6 +31,8 @@ pub(super) struct Limit {
     /// The children of other limited scopes that this scope is beneath.
     outer: Option<Arc<Ancestry>>,
     next_child: AtomicU64,
+    /// What all who are queued wait for: the rest of the scope.
+    pub(super) scope: OnceLock<Need>,
     state: Mutex<State>,
 }
 
@@ -172,6 +176,7 @@ impl Limit {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             outer: Ancestry::current().map(Arc::new),
             next_child: AtomicU64::new(0),
+            scope: OnceLock::new(),
             state: Mutex::new(State {
                 free: limit,
                 is_closed: false,
@@ -259,13 +264,14 @@ impl Limit {
     }
 
     /// Ready once a fork or a call of `ready` has left the queue.
-    pub(super) fn poll_served(&self, ticket: Ticket, waker: &Waker) -> Poll<()> {
+    pub(super) fn poll_served(&self, ticket: Ticket, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.state.lock();
         let Some(Waiter::Fork(_, slot) | Waiter::Ready(slot)) = state.queue.get_mut(ticket) else {
             return Poll::Ready(());
         };
-        let _stale = register(slot, waker);
+        let _stale = probe::with_real_waker(cx, |cx| register(slot, cx.waker()));
         drop(state);
+        probe::note(cx, || [self.need(ticket)]);
         Poll::Pending
     }
 
@@ -305,8 +311,12 @@ impl JobQueue for Limit {
         }
     }
 
-    fn release(&self, child: ChildId, _: Ending) -> Option<QueuedJob> {
+    fn release(&self, child: ChildId, _: Ending, _: Option<Instant>) -> Option<QueuedJob> {
         let started = self.state.lock().end(child);
         started.wake()
+    }
+
+    fn need(&self, _: Ticket) -> Need {
+        self.scope.get().cloned().unwrap_or(Need::Unknown)
     }
 }

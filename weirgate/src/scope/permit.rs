@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use super::limit::{ChildId, Limit};
 use crate::queue::Ticket;
@@ -17,9 +17,9 @@ pub(super) struct ForkPermit {
 
 impl ForkPermit {
     #[inline]
-    pub(super) fn poll(&mut self, limit: &Limit, waker: &Waker) -> Poll<()> {
+    pub(super) fn poll(&mut self, limit: &Limit, cx: &mut Context<'_>) -> Poll<()> {
         if let Some(ticket) = self.ticket {
-            ready!(limit.poll_served(ticket, waker));
+            ready!(limit.poll_served(ticket, cx));
             self.ticket = None;
         }
         Poll::Ready(())
@@ -82,7 +82,7 @@ pub(super) async fn wait_for_room(limit: &Arc<Limit>) {
     let mut awaiting = Awaiting::new(limit, ticket);
     poll_fn(|cx| {
         awaiting.borrow_slot();
-        limit.poll_served(ticket, cx.waker())
+        limit.poll_served(ticket, cx)
     })
     .await;
     std::mem::forget(leave);

@@ -7,10 +7,13 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
+use tokio::time::Instant;
+
 use super::limit::Limit;
 use crate::context::Cancellation;
 use crate::owner::Node;
-use crate::sync::{AtomicU8, Mutex, Ordering};
+use crate::sync::{AtomicU8, AtomicUsize, Mutex, Ordering};
+use crate::watch::{Details, Kind, Listed, Row};
 
 const STOPPING: u8 = 1;
 const ENDED: u8 = 2;
@@ -27,6 +30,8 @@ pub(super) struct Status {
     pub(super) limit: Option<Arc<Limit>>,
     /// Those who await a value that will never come.
     orphans: Mutex<Vec<Waker>>,
+    /// How many forks there were when the driver last stopped, for a dump.
+    forks: AtomicUsize,
 }
 
 impl Status {
@@ -43,6 +48,7 @@ impl Status {
             has_grace,
             limit: limit.map(Limit::new),
             orphans: Mutex::default(),
+            forks: AtomicUsize::new(0),
         }
     }
 
@@ -57,6 +63,11 @@ impl Status {
         self.flags.load(Ordering::Acquire) & ENDED != 0
     }
 
+    #[inline]
+    pub(super) fn set_forks(&self, forks: usize) {
+        self.forks.store(forks, Ordering::Relaxed);
+    }
+
     /// True for the one caller that stops the scope.
     pub(super) fn stop(&self) -> bool {
         self.flags.fetch_or(STOPPING, Ordering::AcqRel) & STOPPING == 0
@@ -67,6 +78,22 @@ impl Status {
         let flags = &self.flags;
         let ended = flags.compare_exchange(0, ENDED, Ordering::AcqRel, Ordering::Acquire);
         ended.is_ok()
+    }
+}
+
+impl Listed for ScopeNode {
+    fn list(&self, rows: &mut Vec<Row>) {
+        let children = self.list_children(rows) + self.data.forks.load(Ordering::Relaxed);
+        let deadline = self
+            .data
+            .cancellation
+            .as_ref()
+            .and_then(Cancellation::deadline);
+        rows.push(self.row(Kind::Scope).with(Details {
+            running: Some(children),
+            deadline_in: deadline.map(|it| it.saturating_duration_since(Instant::now())),
+            ..Details::default()
+        }));
     }
 }
 

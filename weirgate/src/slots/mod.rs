@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 use tokio::task::coop;
 
 use crate::budget::yield_now;
+use crate::watch::probe;
 use wakers::{PAGE, Wakers};
 
 /// The task yields after this many polls, where a start counts as one more. Futures that do I/O
@@ -34,6 +35,8 @@ pub(crate) struct Slots<T> {
     /// The page that is being worked through, and what is left of it.
     round: (usize, u64),
     polls_left: u32,
+    /// Whether this turn is to tell the watchdog what all the slots wait for.
+    is_answering: bool,
 }
 
 /// A queue that allocates only once it holds more than one page.
@@ -55,6 +58,7 @@ impl<T> Slots<T> {
             due_pages: DuePages::default(),
             round: (0, 0),
             polls_left: 0,
+            is_answering: false,
         }
     }
 
@@ -115,6 +119,11 @@ impl<T> Slots<T> {
     #[inline]
     pub(crate) fn begin_turn(&mut self) {
         self.polls_left = POLLS_IN_A_TURN;
+        self.is_answering = probe::is_answering();
+        if self.is_answering {
+            self.polls_left = self.polls_left.saturating_add(self.entries.len() as u32);
+            (0..self.entries.len()).for_each(|index| self.mark(index));
+        }
         if self.wakers.have_news() {
             self.collect();
         }
@@ -134,7 +143,9 @@ impl<T> Slots<T> {
         f: impl FnOnce(&mut T, &mut Context<'_>) -> Poll<R>,
     ) -> Poll<R> {
         let entry = &mut self.entries[index];
-        let (polled, woken) = self.wakers.watch(index, |cx| f(entry, cx));
+        let poll =
+            |cx: &mut Context<'_>| probe::poll_part(self.is_answering, cx, |cx| f(entry, cx));
+        let (polled, woken) = self.wakers.watch(index, poll);
         self.polls_left = self.polls_left.saturating_sub(1);
         if woken != 0 {
             self.mark_page(index / PAGE, woken);
@@ -168,7 +179,7 @@ impl<T> Slots<T> {
         let is_due = self.round.1 != 0 || self.due_pages.front.is_some();
         if self.polls_left == 0 {
             _ = yield_now::<()>(cx);
-        } else if is_due || !self.wakers.register(cx.waker()) {
+        } else if is_due || !probe::with_real_waker(cx, |cx| self.wakers.register(cx.waker())) {
             cx.waker().wake_by_ref();
         }
     }

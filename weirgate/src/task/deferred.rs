@@ -21,6 +21,7 @@ use crate::context::Context;
 use crate::error::{Rejected, TaskError};
 use crate::owner;
 use crate::sync::{Mutex, WakeAll};
+use crate::watch::probe::{self, Need};
 
 /// A value that is computed once, on its own task, and read any number of times.
 ///
@@ -223,7 +224,22 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
 
     async fn wait(&self) -> &Outcome<T> {
         self.start();
-        self.0.readers.until(|readers| self.collect(readers)).await
+        let mut outcome = pin!(self.0.readers.until(|readers| self.collect(readers)));
+        poll_fn(|cx| {
+            let polled = probe::with_real_waker(cx, |cx| outcome.as_mut().poll(cx));
+            if polled.is_pending() {
+                probe::note(cx, || {
+                    [self
+                        .0
+                        .task
+                        .lock()
+                        .as_ref()
+                        .map_or(Need::Unknown, Task::need)]
+                });
+            }
+            polled
+        })
+        .await
     }
 
     /// Moves the task's outcome to where all can read it. If there is none yet, it wakes `readers`.

@@ -10,6 +10,7 @@ use super::outcome::TaskNode;
 use crate::error::TaskError;
 use crate::owner::{self, NodeRef};
 use crate::queue::Ticket;
+use crate::watch::probe::{self, Need};
 
 /// Work that runs on its own for as long as this handle is held.
 ///
@@ -52,6 +53,17 @@ impl<T> Task<T> {
 
     pub(super) fn node(&self) -> Option<NodeRef> {
         self.job.as_ref().map(|job| (job.erase)(job.node.clone()))
+    }
+
+    /// What awaiting this waits for.
+    pub(super) fn need(&self) -> Need {
+        let Some(TaskNode { node, .. }) = &self.job else {
+            return Need::Unknown;
+        };
+        match node.data.route.as_ref().zip(self.ticket) {
+            Some((route, ticket)) if node.is_queued() => route.queue.need(ticket),
+            _ => node.need(),
+        }
     }
 
     /// Gets the work dropped, with `stop` if that can be waited for. False if it cannot.
@@ -115,7 +127,12 @@ impl<T> Future for Task<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let job = self.job.as_ref().expect("`Task` polled after it ended");
         let budget = ready!(coop::poll_proceed(cx));
-        ready!(job.node.poll_left(cx.waker()));
+        if !job.node.has_left()
+            && probe::with_real_waker(cx, |cx| job.node.poll_left(cx.waker())).is_pending()
+        {
+            probe::note(cx, || [self.need()]);
+            return Poll::Pending;
+        }
         let outcome = job.node.take().expect("it is stored before the job leaves");
         budget.made_progress();
         self.job = None;

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::task::{Context as PollContext, Poll};
 
 use pin_project_lite::pin_project;
+use tokio::time::Instant;
 
 use super::executor::Executor;
 use super::handle::Task;
@@ -23,6 +24,7 @@ use crate::context::{Cancellation, Context};
 use crate::error::{Panic, TaskError};
 use crate::owner::{Ending, Node, NodeRef, Owner, Site};
 use crate::sync::Mutex;
+use crate::watch::{Listing, probe};
 
 /// Evaluates `$then` with `$work` in a box if its type is large.
 ///
@@ -108,6 +110,12 @@ impl Setup {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Slot {
+    /// When the job got it, if that is measured.
+    since: Option<Instant>,
+}
+
 pin_project! {
     #[project = Parts]
     pub(crate) struct Job<F: Future> where F::Output: Send, F::Output: 'static {
@@ -117,7 +125,9 @@ pin_project! {
         context: Context,
         owner: Owner,
         node: Arc<Node<Shared<F::Output>>>,
-        has_slot: bool,
+        slot: Option<Slot>,
+        // For a task that no limiter, group, scope or map has in its list.
+        listing: Option<Listing>,
         wakes_on_stop: bool,
     }
 
@@ -138,6 +148,7 @@ impl<F: Future<Output: Send> + Send + 'static> Job<F> {
         failure: Failure<F::Output>,
     ) -> (Self, Task<F::Output>) {
         let is_blocking = setup.route.as_ref().is_some_and(|it| it.executor.is_pool());
+        let (needs_slot, has_parent) = (setup.route.is_some(), setup.parent.is_some());
         let shared = Shared {
             outcome: Mutex::new(Stage::Empty),
             failure,
@@ -146,8 +157,13 @@ impl<F: Future<Output: Send> + Send + 'static> Job<F> {
         };
         let node = Node::new(setup.site, setup.parent, shared);
         if is_blocking && let Some(link) = &node.data.link {
-            node.wake_on_stop(link.canceller());
+            node.signal_on_stop(link.canceller());
         }
+        if needs_slot {
+            node.set_queued(true);
+        }
+        let is_root = !needs_slot && !has_parent;
+        let listing = is_root.then(|| Listing::new(Arc::downgrade(&node) as _));
         let task = Task::new(TaskNode {
             node: node.clone(),
             erase: |node| node,
@@ -158,7 +174,8 @@ impl<F: Future<Output: Send> + Send + 'static> Job<F> {
             context: setup.context,
             owner,
             node,
-            has_slot: false,
+            slot: None,
+            listing,
             wakes_on_stop: false,
         };
         (job, task)
@@ -199,7 +216,15 @@ impl<F: Future<Output: Send + 'static>> Future for Job<F> {
             if this.node.is_stopped() {
                 break Err(TaskError::Aborted);
             }
-            match this.guarded(|future| future.as_pin_mut().expect("not ended").poll(cx)) {
+            let (id, route) = (this.node.id(), this.node.data.route.as_ref());
+            let is_pool_job = route.is_some_and(|it| it.executor.is_pool());
+            let polled = this.guarded(|future| {
+                let _pool_job = is_pool_job.then(|| probe::PoolJob::enter(id));
+                probe::poll_work(id, cx, |cx| {
+                    future.as_pin_mut().expect("not ended").poll(cx)
+                })
+            });
+            match polled {
                 Ok(Poll::Ready(value)) => break Ok(value),
                 Err(panic) => break Err(TaskError::Panicked(panic)),
                 // A job stays on one Tokio task, so its waker never changes.
@@ -222,7 +247,12 @@ impl<F: Future<Output: Send + 'static> + Send> AnyJob for Job<F> {
     }
 
     fn give_slot(self: Pin<&mut Self>) {
-        *self.project().has_slot = true;
+        let this = self.project();
+        let is_timed = this.node.data.route.as_ref().is_some_and(|it| it.is_timed);
+        this.node.set_queued(false);
+        *this.slot = Some(Slot {
+            since: is_timed.then(Instant::now),
+        });
     }
 
     fn executor(&self) -> Option<&Executor> {
@@ -272,12 +302,13 @@ impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
             panic.log_at(self.node.site);
         }
 
-        let has_slot = *self.has_slot;
+        *self.listing = None;
+        let slot = *self.slot;
         if self.node.is_empty() {
-            return finish(self.node, has_slot, ending);
+            return finish(self.node, slot, ending);
         }
         let node = self.node.clone();
-        let finish_later = move || _ = finish(&node, has_slot, ending).map(QueuedJob::spawn);
+        let finish_later = move || _ = finish(&node, slot, ending).map(QueuedJob::spawn);
         self.node.when_empty(finish_later);
         None
     }
@@ -293,9 +324,9 @@ impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
 }
 
 #[inline]
-fn finish<T>(node: &Node<Shared<T>>, has_slot: bool, ending: Ending) -> Option<QueuedJob> {
-    let route = node.data.route.as_ref().filter(|_| has_slot);
-    let next = route.and_then(|route| route.queue.release(route.id, ending));
+fn finish<T>(node: &Node<Shared<T>>, slot: Option<Slot>, ending: Ending) -> Option<QueuedJob> {
+    let route = node.data.route.as_ref().zip(slot);
+    let next = route.and_then(|(route, slot)| route.queue.release(route.id, ending, slot.since));
     node.leave(ending);
     next
 }

@@ -14,6 +14,7 @@ use crate::context::Cancellation;
 use crate::error::TaskError;
 use crate::owner::{Node, NodeRef};
 use crate::sync::Mutex;
+use crate::watch::{Kind, Listed, Row};
 
 pub(super) type Outcome<T> = Result<T, TaskError>;
 
@@ -49,6 +50,12 @@ pub(super) struct TaskNode<T> {
     pub(super) node: Arc<Node<Shared<T>>>,
     /// A pointer, because a `Task` has no bounds on `T` to make the cast with.
     pub(super) erase: fn(Arc<Node<Shared<T>>>) -> NodeRef,
+}
+
+impl<T: Send> Listed for Node<Shared<T>> {
+    fn list(&self, rows: &mut Vec<Row>) {
+        rows.push(self.row(Kind::Task));
+    }
 }
 
 impl<T> Node<Shared<T>> {

@@ -8,11 +8,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::time::Instant;
+
 use super::executor::Executor;
 use crate::error::{Rejected, TaskError};
 use crate::owner::{Ending, NodeRef};
 use crate::queue::Ticket;
 use crate::trampoline;
+use crate::watch::probe::Need;
 
 /// What gives out slots to jobs: a limiter, or a scope's limit.
 pub(crate) trait JobQueue: Send + Sync {
@@ -20,8 +23,11 @@ pub(crate) trait JobQueue: Send + Sync {
     fn withdraw(&self, ticket: Ticket) -> Option<QueuedJob>;
 
     /// Frees the slot of the job that was given `id`. The caller starts the job that takes it over,
-    /// if a job does.
-    fn release(&self, id: u64, ending: Ending) -> Option<QueuedJob>;
+    /// if a job does. A timed job says `since` when it has had the slot.
+    fn release(&self, id: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob>;
+
+    /// What a job that is queued waits for.
+    fn need(&self, ticket: Ticket) -> Need;
 }
 
 /// Where a job gets its slot, and then runs.
@@ -30,6 +36,7 @@ pub(crate) struct Route {
     /// What the queue knows the job by.
     pub(crate) id: u64,
     pub(crate) executor: Executor,
+    pub(crate) is_timed: bool,
 }
 
 /// A job of any type. Its output is the job that takes over its slot.

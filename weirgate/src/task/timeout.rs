@@ -113,7 +113,7 @@ impl<F: Future> Future for Timed<F> {
         {
             return Poll::Ready(Ok(output));
         }
-        ready!(this.timer.poll_until(*this.deadline, cx));
+        ready!(this.timer.poll_timeout(*this.deadline, cx));
         // A loop over expired timeouts has to yield, but work that spends every budget has to end.
         if !mem::replace(this.has_yielded, true) {
             ready!(coop::poll_proceed(cx)).made_progress();

@@ -10,8 +10,8 @@ use super::stamp::Stamp;
 use crate::sync::{OnDrop, per_thread};
 
 /// Names a piece of live work by an address that it owns.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Activity(usize);
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Activity(pub(super) u64);
 
 per_thread! {
     static CURRENT: Cell<Activity> = Cell::new(Activity::NONE);
@@ -23,7 +23,13 @@ impl Activity {
     /// `place` must not move while the work lives.
     #[inline]
     pub(crate) fn at<T: ?Sized>(place: &T) -> Self {
-        Self(ptr::from_ref(place).addr())
+        Self(ptr::from_ref(place).addr() as u64)
+    }
+
+    /// For work that moves, and has this place in a list. The hash keeps it clear of addresses.
+    #[inline]
+    pub(crate) fn nth(self, key: usize) -> Self {
+        Self(self.0 ^ (key as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
 
     #[inline]

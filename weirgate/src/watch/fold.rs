@@ -24,6 +24,12 @@ pub(crate) fn fold(rows: &[Row]) -> (Vec<Entry>, usize) {
     tree.fold(roots, 0)
 }
 
+/// The entry of one row.
+pub(crate) fn fold_at(rows: &[Row], id: Activity) -> Option<Entry> {
+    let row = rows.iter().find(|row| row.id == id)?;
+    Some(Tree::new(rows).entry(&[row], 0))
+}
+
 struct Tree<'a> {
     children: HashMap<Activity, Vec<&'a Row>>,
     /// For work that waits, or has work beneath it that does: indexes into `titles`.

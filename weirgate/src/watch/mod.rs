@@ -5,6 +5,7 @@
 mod activity;
 mod entry;
 mod fold;
+pub(crate) mod probe;
 mod registry;
 mod row;
 mod stall;
@@ -14,7 +15,7 @@ mod watchdog;
 
 pub(crate) use activity::{Activity, Origin};
 pub use entry::{Entry, Kind, Load};
-pub(crate) use fold::fold;
+pub(crate) use fold::{fold, fold_at};
 pub(crate) use registry::{Listed, Listing, all_rows};
 pub(crate) use row::{Details, Row, Site};
 pub(crate) use stall::{DEFAULT_STALL_AFTER, Stall};

@@ -66,6 +66,16 @@ impl Row {
         Self { details, ..self }
     }
 
+    pub(crate) fn named(self, name: Option<&str>) -> Self {
+        match name {
+            Some(name) => self.with(Details {
+                name: Some(name.to_owned()),
+                ..Details::default()
+            }),
+            None => self,
+        }
+    }
+
     pub(super) fn name(&self) -> Option<&str> {
         self.details.as_ref()?.name.as_deref()
     }

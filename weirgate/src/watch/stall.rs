@@ -33,6 +33,11 @@ impl Stall {
         }
     }
 
+    /// Callers wait for something else, or not at all.
+    pub(crate) fn clear(&mut self) {
+        self.held_up = None;
+    }
+
     /// How long callers have been held up with no progress.
     pub(crate) fn duration(&self, progress: u64) -> Option<Duration> {
         let (since, known) = self.held_up?;

@@ -14,6 +14,16 @@ impl Stamp {
         Self(Instant::now_without_cache_update())
     }
 
+    /// The time since this, as a number for [`plus`](Self::plus).
+    #[inline]
+    pub(crate) fn ticks_elapsed(self) -> u64 {
+        Self::now().0.duration_since(self.0).as_ticks()
+    }
+
+    pub(crate) fn plus(self, ticks: u64) -> Self {
+        Self(self.0 + coarsetime::Duration::from_ticks(ticks))
+    }
+
     #[inline]
     pub(crate) fn elapsed(self) -> Duration {
         Self::now().0.duration_since(self.0).into()

@@ -34,18 +34,31 @@ impl Waiters {
     }
 
     pub(super) fn push(&mut self, list: &mut WaitList, ticket: Ticket, terms: Terms) {
+        let (mut older, mut newer) = (list.newest, ticket);
         if list.len == 0 {
-            list.oldest = ticket;
+            (list.oldest, list.newest) = (ticket, ticket);
+        } else if ticket > list.newest {
+            (self.node(older).newer, list.newest) = (ticket, ticket);
         } else {
-            self.node(list.newest).newer = ticket;
+            // It returns to its old place, which is near the front.
+            newer = list.oldest;
+            while newer < ticket {
+                newer = self.node(newer).newer;
+            }
+            older = std::mem::replace(&mut self.node(newer).older, ticket);
+            match newer == list.oldest {
+                true => list.oldest = ticket,
+                false => self.node(older).newer = ticket,
+            }
         }
-        let node = Node {
-            terms,
-            older: list.newest,
-            newer: ticket,
-        };
-        self.nodes.insert(ticket, node);
-        list.newest = ticket;
+        self.nodes.insert(
+            ticket,
+            Node {
+                terms,
+                older,
+                newer,
+            },
+        );
         list.len += 1;
     }
 

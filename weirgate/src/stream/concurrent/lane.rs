@@ -14,6 +14,7 @@ use crate::context::Context;
 use crate::error::Panic;
 use crate::sync::{Mutex, wake};
 use crate::task::yield_to_others;
+use crate::watch::probe::{self, Need};
 
 pin_project! {
     #[project = Parts]
@@ -91,17 +92,20 @@ impl<T, R, F, Fut> Parts<'_, T, R, F, Fut> {
     {
         if self.running.is_none() {
             let mut inbox = self.inbox.lock();
-            inbox.lane.get_or_insert_with(|| cx.waker().clone());
+            probe::with_real_waker(cx, |cx| {
+                _ = inbox.lane.get_or_insert_with(|| cx.waker().clone())
+            });
             let is_too_late = |first| inbox.next().is_some_and(|it| is_after(it.number, first));
             if self.first_error.is_some_and(is_too_late) {
                 return Poll::Pending;
             }
             let Some(item) = inbox.pop() else {
-                return if inbox.is_closed {
-                    Poll::Ready(())
-                } else {
-                    Poll::Pending
-                };
+                if inbox.is_closed {
+                    return Poll::Ready(());
+                }
+                drop(inbox);
+                probe::note(cx, || [Need::Input]);
+                return Poll::Pending;
             };
             drop(inbox);
             (*self.running, *self.context) = (Some(item.number), item.context);
@@ -135,6 +139,7 @@ impl<T, R, F, Fut> Parts<'_, T, R, F, Fut> {
         let consumer = outbox.consumer.take();
         drop(outbox);
         wake(consumer);
+        probe::note(cx, || [Need::Unknown]);
         if self.rules.queues {
             self.wake_for_next(cx);
         }

@@ -8,7 +8,7 @@
 use std::mem;
 use std::panic::Location;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Context as PollContext, Poll, Waker};
 
 use slab::Slab;
 
@@ -19,11 +19,13 @@ use crate::owner::{Node, Owner};
 use crate::sparse::is_sparse;
 use crate::sync::{Mutex, register, wake};
 use crate::task::{Executor, Job, Setup, boxed_if_large, never_fails};
+use crate::watch::{Details, Kind, Listed, Listing, Row, probe};
 
 /// Dropping it cancels the lanes.
 pub(super) struct Lanes<T, R> {
     /// The lanes are the children of its node.
     owner: Owner,
+    _listing: Listing,
     pub(super) rules: Rules<R>,
     pub(super) is_stopped: bool,
     lanes: Slab<Handle<T>>,
@@ -31,6 +33,20 @@ pub(super) struct Lanes<T, R> {
     outbox: Arc<Mutex<Outbox<R>>>,
     /// Swapped with the outbox's.
     results: Vec<Ended<R>>,
+}
+
+/// The data of a map's node.
+struct Map;
+
+impl Listed for Node<Map> {
+    fn list(&self, rows: &mut Vec<Row>) {
+        let running = Some(self.list_children(rows));
+        let details = Details {
+            running,
+            ..Details::default()
+        };
+        rows.push(self.row(Kind::Map).with(details));
+    }
 }
 
 struct Handle<T> {
@@ -42,8 +58,10 @@ struct Handle<T> {
 impl<T, R> Lanes<T, R> {
     #[track_caller]
     pub(super) fn new(queues: bool) -> Self {
+        let node = Node::new(Location::caller(), None, Map);
         Self {
-            owner: Owner::at(Node::new(Location::caller(), None, ())),
+            _listing: Listing::new(Arc::downgrade(&node) as _),
+            owner: Owner::at(node),
             rules: Rules {
                 queues,
                 is_error: None,
@@ -205,6 +223,11 @@ impl<T, R> Lanes<T, R> {
     /// Ready when the lanes have left, with their clones of `f` and the tasks that items cancelled.
     pub(super) fn poll_gone(&self, waker: &Waker) -> Poll<()> {
         self.owner.poll_empty(waker)
+    }
+
+    /// Call when the consumer waits for a result.
+    pub(super) fn note_wait(&self, cx: &PollContext<'_>) {
+        probe::note(cx, || self.owner.node().needs_of_children());
     }
 
     pub(super) fn are_gone(&self) -> bool {

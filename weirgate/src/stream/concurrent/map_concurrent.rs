@@ -17,6 +17,7 @@ use crate::fan_out::{Shape, Weighed, Window};
 use crate::sparse::is_sparse;
 use crate::stream::hint::{Hint, hint_plus};
 use crate::task::yield_to_others;
+use crate::watch::probe;
 
 /// The most items pulled in one poll.
 const PULLED_AT_ONCE: usize = 1024;
@@ -212,7 +213,8 @@ where
                 // Going to the back of the run queue lets all the lanes report before the next look.
                 return yield_to_others(cx);
             }
-            if self.receive(Some(cx.waker())) == 0 {
+            if probe::with_real_waker(cx, |cx| self.receive(Some(cx.waker()))) == 0 {
+                self.lanes.note_wait(cx);
                 return Poll::Pending;
             }
         }

@@ -1,0 +1,215 @@
+//! Finding limiters whose slots are all held by work that waits for those same limiters.
+//!
+//! 1. Each holder, and all work that it awaits, is [asked](probe) what can wake it. Any doubt ends
+//!    the search: a permit, work that does not answer, or a wait for anything but a slot.
+//! 2. Answers come one after another, so the search is made twice and has to find the same.
+//! 3. Only a limiter that each of the others waits for in turn is acted on. One that merely waits
+//!    for a deadlock further on is freed when that is broken.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::callers::Stage;
+use super::shared::Shared;
+use super::state::Waiter;
+use crate::error::Rejected;
+use crate::queue::Ticket;
+use crate::watch::probe::{self, LONG_WAIT, Need};
+use crate::watch::{Activity, Kind, Site, Stamp, Title};
+
+/// The most steps of a cycle that an event spells out.
+const MOST_SHOWN: usize = 8;
+
+/// A place in the queue of the limiter at this address.
+type Place = (Activity, Ticket);
+
+#[derive(Default)]
+struct Search {
+    limiters: BTreeMap<Activity, Stuck>,
+    answers: HashMap<Activity, Vec<Need>>,
+    /// Since when each waits, and where in the user's code.
+    waits: BTreeMap<Place, (Stamp, Site)>,
+    unvisited: Vec<Arc<Shared>>,
+}
+
+struct Stuck {
+    shared: Arc<Shared>,
+    moves: u64,
+    /// Each by its title, with the waits that are beneath it.
+    holders: Vec<(String, Vec<Place>)>,
+}
+
+/// Refuses the newest wait of a deadlock that `shared` is part of. True if there was one.
+pub(super) fn break_at(shared: &Shared) -> bool {
+    try_break(shared).is_some()
+}
+
+fn try_break(shared: &Shared) -> Option<()> {
+    let search = Search::from(shared).filter(|it| it.all_wait_for(Activity::at(shared)))?;
+    let waits = search.waits.iter();
+    let (&(id, ticket), &(since, site)) = waits.max_by_key(|(place, wait)| (wait.0, place.1))?;
+    let Stuck {
+        shared: victim,
+        moves,
+        ..
+    } = &search.limiters[&id];
+    let is_repeat = victim.lock().watch.broken_at == Some(*moves);
+    if (since.elapsed() < LONG_WAIT && !is_repeat) || !Search::from(shared)?.is_like(&search) {
+        return None;
+    }
+    // The refusal's effects come after the edit, so the event is out before anyone is woken.
+    let log = || {
+        let (limiter, cycle) = (victim.title(), search.cycle());
+        match is_repeat {
+            false => tracing::error!(%limiter, %site, %cycle, "deadlock: refused the newest wait"),
+            true => tracing::debug!(%limiter, %site, "deadlock: refused another wait"),
+        }
+    };
+    victim
+        .edit_then(log, |state, effects| {
+            state.watch.broken_at = Some(*moves);
+            state.admission.moves == *moves
+                && state.refuse_waiter(ticket, Rejected::Deadlock, effects)
+        })
+        .then_some(())
+}
+
+impl Search {
+    /// All that `start` waits for, if none of it can go on.
+    fn from(start: &Shared) -> Option<Self> {
+        let mut search = Self::default();
+        search.unvisited.extend(start.me.upgrade());
+        while let Some(shared) = search.unvisited.pop() {
+            let id = Activity::at(&*shared);
+            if !search.limiters.contains_key(&id) {
+                let stuck = search.visit(shared)?;
+                search.limiters.insert(id, stuck);
+            }
+        }
+        Some(search)
+    }
+
+    fn visit(&mut self, shared: Arc<Shared>) -> Option<Stuck> {
+        let (moves, running) = shared.inspect(|state| {
+            let admission = &state.admission;
+            let is_stuck = admission.lacks_slots() && !admission.is_set_from_outside;
+            is_stuck.then(|| (admission.moves, admission.running()))
+        })?;
+        let (mut found, mut is_doubtful) = (Vec::new(), false);
+        shared.each_caller(|caller| {
+            is_doubtful |= caller.has_slot() && caller.waker.is_none();
+            if caller.stage() == Stage::Holding && !is_doubtful {
+                let row = caller.row();
+                let title = Title(row.kind, caller.label.as_deref(), row.site).to_string();
+                found.push((title, Need::Work(caller.id, caller.waker.clone())));
+            }
+        });
+        if is_doubtful {
+            return None;
+        }
+        shared.each_job(|job| {
+            let title = || Title(Kind::Task, None, Some(job.site)).to_string();
+            found.extend((!job.is_queued()).then(|| (title(), job.need())));
+        });
+        if found.len() != running {
+            return None;
+        }
+        let holders = found
+            .into_iter()
+            .map(|(title, it)| Some((title, self.waits_beneath(it)?)));
+        let holders = holders.collect::<Option<_>>()?;
+        Some(Stuck {
+            shared,
+            moves,
+            holders,
+        })
+    }
+
+    fn waits_beneath(&mut self, holder: Need) -> Option<Vec<Place>> {
+        let (mut needs, mut seen, mut places) = (vec![holder], HashSet::default(), Vec::new());
+        while let Some(need) = needs.pop() {
+            match need {
+                Need::Unknown => return None,
+                Need::Input => {}
+                Need::Work(work, _) if !seen.insert(work) => {}
+                Need::Work(work, waker) => {
+                    if !self.answers.contains_key(&work) {
+                        self.answers.insert(work, probe::ask(work, waker.as_ref())?);
+                    }
+                    needs.extend_from_slice(&self.answers[&work]);
+                    // Looked at before anything else is asked.
+                    if self.answers[&work]
+                        .iter()
+                        .any(|it| matches!(it, Need::Unknown))
+                    {
+                        return None;
+                    }
+                }
+                Need::Slot(limiter, ticket) => {
+                    let shared = limiter.upgrade()?.downcast::<Shared>().ok()?;
+                    let place = (Activity::at(&*shared), ticket);
+                    self.waits.insert(place, wait_at(&shared, ticket)?);
+                    self.unvisited.push(shared);
+                    places.push(place);
+                }
+            }
+        }
+        (!places.is_empty()).then_some(places)
+    }
+
+    fn all_wait_for(&self, limiter: Activity) -> bool {
+        let mut reached = BTreeSet::from([limiter]);
+        let leads_there = |reached: &BTreeSet<_>, (id, stuck): &(&Activity, &Stuck)| {
+            let mut places = stuck.holders.iter().flat_map(|holder| &holder.1);
+            !reached.contains(*id) && places.any(|place| reached.contains(&place.0))
+        };
+        while let Some((id, _)) = self.limiters.iter().find(|it| leads_there(&reached, it)) {
+            reached.insert(*id);
+        }
+        reached.len() == self.limiters.len()
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        let moves = |it: &Self| Vec::from_iter(it.limiters.iter().map(|(id, it)| (*id, it.moves)));
+        moves(self) == moves(other)
+            && self.waits == other.waits
+            && self.answers.len() == other.answers.len()
+    }
+
+    fn cycle(&self) -> String {
+        let mut steps = BTreeSet::new();
+        for stuck in self.limiters.values() {
+            let held = stuck.shared.title();
+            for (holder, places) in &stuck.holders {
+                steps.extend(places.iter().map(|place| {
+                    let (wanted, site) =
+                        (self.limiters[&place.0].shared.title(), self.waits[place].1);
+                    let (file, line) = (site.file(), site.line());
+                    format!("{holder} holds {held}, and waits at {file}:{line} for {wanted}")
+                }));
+            }
+        }
+        Vec::from_iter(steps.into_iter().take(MOST_SHOWN)).join(" | ")
+    }
+}
+
+/// Since when the waiter with `ticket` has waited, and where. `None` if it may yet start or give up.
+fn wait_at(shared: &Shared, ticket: Ticket) -> Option<(Stamp, Site)> {
+    let mut state = shared.lock();
+    let state = &mut *state;
+    if !probe::is_far_off(state.admission.due(ticket)) {
+        return None;
+    }
+    Some(match state.admission.waiter(ticket)? {
+        Waiter::Caller(_, key) => {
+            let caller = &state.callers.table[*key];
+            (caller.origin.since, caller.site)
+        }
+        Waiter::Job(submission) => {
+            let node = submission.job.node();
+            (node.origin.since, node.site)
+        }
+    })
+}

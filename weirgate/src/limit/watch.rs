@@ -1,0 +1,117 @@
+//! What the watchdog does for a limiter: take slots back, warn of stalls, and look for a deadlock.
+//!
+//! The first caller who has to wait, or finds the queue full, starts the watch. It ends at the first
+//! check that finds no such caller since the one before.
+
+use std::time::Duration;
+
+use super::callers::Stage;
+use super::deadlock;
+use super::shared::Shared;
+use super::stats::Event;
+use crate::table::CHUNK;
+use crate::watch::probe::LONG_WAIT;
+use crate::watch::{Age, Inline, Stall, Stamp, Watched};
+
+/// A holder that was refused one wait may have more, which need not be given their second each.
+const AFTER_A_DEADLOCK: Duration = Duration::from_millis(5);
+
+/// What is kept between checks.
+pub(super) struct Watch {
+    pub(super) is_on: bool,
+    /// The callers that had been held up by the last check: with the lock, and without.
+    pub(super) held_up: (u64, u64),
+    pub(super) stall: Stall,
+    /// The count of slots taken and freed when a deadlock was last broken.
+    pub(super) broken_at: Option<u64>,
+}
+
+impl Watch {
+    pub(super) fn new(stall_after: Duration) -> Self {
+        Self {
+            is_on: false,
+            held_up: (0, 0),
+            stall: Stall::new(stall_after),
+            broken_at: None,
+        }
+    }
+}
+
+impl Watched for Shared {
+    fn check(&self) -> Option<Duration> {
+        self.take_back_slots(LONG_WAIT);
+        let (mut warning, mut may_be_deadlocked) = (None, false);
+        let period = self.inspect(|state| {
+            let (admission, watch) = (&state.admission, &mut state.watch);
+            let held_up = (admission.held_up, self.shed_count());
+            let has_callers = admission.queued() > 0 || held_up != watch.held_up;
+            (watch.held_up, watch.is_on) = (held_up, has_callers || state.callers.granted > 0);
+            if !admission.lacks_slots() {
+                watch.stall.clear();
+            } else if has_callers {
+                watch.stall.note_callers(admission.moves);
+                warning = watch.stall.take_warning(admission.moves);
+                let still_for = watch.stall.duration(admission.moves);
+                may_be_deadlocked = admission.queued() > 0 && still_for >= Some(LONG_WAIT * 3 / 4);
+            }
+            watch.is_on.then(|| watch.stall.period())
+        });
+        self.report(|| Event::Checked);
+        if let Some(stalled_for) = warning {
+            self.warn_of_stall(stalled_for);
+        }
+        match may_be_deadlocked && deadlock::break_at(self) {
+            true => period.map(|_| AFTER_A_DEADLOCK),
+            false => period,
+        }
+    }
+}
+
+impl Shared {
+    /// Passes on the slots that callers were given at least `patience` ago, and have not come for.
+    pub(super) fn take_back_slots(&self, patience: Duration) {
+        let state = self.lock();
+        let end = if state.callers.granted > 0 {
+            state.callers.table.end()
+        } else {
+            0
+        };
+        drop(state);
+        for start in (0..end).step_by(CHUNK) {
+            let mut sites = Vec::new();
+            self.edit(|state, _| {
+                let chunk = state.callers.table.chunk(start);
+                let granted = chunk.filter_map(|(key, caller)| match caller.stage() {
+                    Stage::Granted(seen) => Some((key, seen.unwrap_or_else(Stamp::now))),
+                    _ => None,
+                });
+                for (key, seen) in Vec::from_iter(granted) {
+                    if seen.elapsed() < patience {
+                        state.callers.set_stage(key, Stage::Granted(Some(seen)));
+                        continue;
+                    }
+                    state.callers.set_stage(key, Stage::TakenBack);
+                    let caller = &state.callers.table[key];
+                    state.admission.take_back(caller.terms());
+                    sites.push(caller.site);
+                }
+            });
+            for site in sites {
+                let limiter = self.title();
+                tracing::info!(%limiter, %site, "took a slot back from a waiter that is not polled");
+            }
+        }
+    }
+
+    fn warn_of_stall(&self, stalled_for: Duration) {
+        self.report(|| Event::Stalled);
+        let entry = self.entry();
+        tracing::warn!(
+            limiter = %self.title(),
+            stalled_for = %Age(stalled_for),
+            waiting = entry.load.map(|load| load.waiting),
+            holders = %Inline(&entry.children, entry.omitted),
+            "stalled: callers are held up, and no slot has been freed",
+        );
+    }
+}
