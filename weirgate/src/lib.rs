@@ -34,7 +34,7 @@
 //!
 //! - `rayon` (default): `Pool::cpu`.
 //! - `signal` (default): `Shutdown::run_on_signal` and `shutdown::exit_on_signal`.
-//! - `metrics`: named limiters and shutdowns report to the `metrics` facade.
+//! - `metrics`: shutdowns, and whatever has a name, report to the `metrics` facade.
 
 /// Implements `Debug` for a type that holds the user's futures or closures, by its name alone.
 macro_rules! opaque_debug {
@@ -56,6 +56,7 @@ mod error;
 mod fan_out;
 mod group;
 mod limit;
+mod meter;
 mod owner;
 mod pool;
 mod queue;
@@ -75,13 +76,15 @@ mod watch;
 pub use dump::{Dump, dump};
 pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
-pub use group::TaskGroup;
+pub use group::{TaskGroup, TaskGroupBuilder};
 pub use limit::{
     Acquire, Admit, Limiter, LimiterBuilder, Permit, Place, Priority, Request, Revoked, Run, Stats,
     Terms, Totals, TryRun,
 };
-pub use pool::Pool;
-pub use retry::{Hedge, Retry, RetryBudget, RetryStream, Retrying, hedge, retry_stream};
+pub use pool::{Pool, PoolBuilder};
+pub use retry::{
+    Hedge, Retry, RetryBudget, RetryBudgetBuilder, RetryStream, Retrying, hedge, retry_stream,
+};
 pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,
 };

@@ -1,23 +1,23 @@
 //! The group's calls.
 
 use std::fmt::{self, Display};
-use std::io;
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::monitor::Monitor;
 use crate::clock::{after, until};
 use crate::context::{Cancellation, Context};
-use crate::error::{Rejected, nonzero};
+use crate::error::Rejected;
 use crate::limit::{Stats, Totals};
-use crate::owner::{Node, Owner};
+use crate::owner::{Node, NodeRef, Owner};
 use crate::sync::{AtomicU64, Ordering, WakeAll};
 use crate::task::{Drained, Executor, Failure, Job, OwnedRuntime, SETTLE, Setup, Task};
 use crate::task::{boxed_if_large, error_of, never_fails, until_cut};
+use crate::watch::Site;
 
 /// Owns background tasks, so that they end with their component and are waited for at shutdown.
 ///
@@ -52,6 +52,7 @@ pub struct TaskGroup(Arc<Group>);
 
 struct Group {
     owner: Owner,
+    monitor: Arc<Monitor>,
     signal: Cancellation,
     idlers: Arc<WakeAll>,
     refused: AtomicU64,
@@ -61,49 +62,16 @@ struct Group {
 }
 
 impl TaskGroup {
-    /// A group whose children run on the runtime that is current when they are spawned.
-    #[track_caller]
-    pub fn new() -> Self {
-        Self::with(None, None)
-    }
-
-    /// A group whose children run on `runtime`.
-    #[track_caller]
-    pub fn on(runtime: Handle) -> Self {
-        Self::with(Some(runtime), None)
-    }
-
-    /// A group with a runtime of its own, whose `threads` threads are called `name`.
-    ///
-    /// The runtime stops with the group, even if that is dropped in async code.
-    ///
-    /// # Errors
-    ///
-    /// If the runtime cannot be started.
-    ///
-    /// # Panics
-    ///
-    /// If `threads` is 0.
-    #[track_caller]
-    pub fn with_threads(name: impl Into<String>, threads: usize) -> io::Result<Self> {
-        let name = name.into();
-        if name.contains('\0') {
-            let cause = "a thread's name cannot hold a NUL character";
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
-        }
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(nonzero("threads", threads))
-            .thread_name(name)
-            .enable_all()
-            .build()?;
-        let threads = OwnedRuntime::new(runtime);
-        Ok(Self::with(Some(threads.handle.clone()), Some(threads)))
-    }
-
-    #[track_caller]
-    fn with(runtime: Option<Handle>, threads: Option<OwnedRuntime>) -> Self {
+    pub(super) fn with(
+        name: Option<String>,
+        site: Site,
+        runtime: Option<Handle>,
+        threads: Option<OwnedRuntime>,
+    ) -> Self {
+        let node: NodeRef = Node::new(site, None, ());
         Self(Arc::new(Group {
-            owner: Owner::at(Node::new(Location::caller(), None, ())),
+            monitor: Monitor::new(node.clone(), name),
+            owner: Owner::at(node),
             signal: Cancellation::new(None, None),
             idlers: Arc::default(),
             refused: AtomicU64::new(0),
@@ -154,8 +122,10 @@ impl TaskGroup {
     {
         let setup = Setup::new(Context::under(Some(self.0.signal.clone())));
         let (job, task) = Job::new(future, setup.under(self.0.owner.node()), failure);
+        let has_joined = job.join();
+        self.0.monitor.report_spawn(has_joined);
         match &self.0.executor {
-            _ if !job.join() => {
+            _ if !has_joined => {
                 self.0.refused.fetch_add(1, Ordering::Relaxed);
                 job.boxed().refuse(Rejected::Closed);
             }
@@ -199,7 +169,8 @@ impl TaskGroup {
     /// Closes the group, fires [`context::cancelled`](crate::context::cancelled) in its children,
     /// and aborts those that are still running after `grace`. Then it stops the group's threads.
     ///
-    /// It waits up to 100 ms past the grace for aborted children to be dropped.
+    /// It warns through `tracing` of the children that it aborts, with their call sites, and waits up
+    /// to 100 ms past the grace for them to be dropped.
     pub async fn shutdown(&self, grace: Duration) -> Drained {
         self.shutdown_or(grace, None).await
     }
@@ -218,6 +189,7 @@ impl TaskGroup {
         until_cut(after(grace), cut, self.idle()).await;
 
         let left = node.census();
+        self.0.monitor.warn_of_live_tasks(started.elapsed());
         node.stop_children();
         until(after(SETTLE), self.idle()).await;
         let drained = Drained {
@@ -233,13 +205,6 @@ impl TaskGroup {
 
     pub(crate) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
-    }
-}
-
-impl Default for TaskGroup {
-    #[track_caller]
-    fn default() -> Self {
-        Self::new()
     }
 }
 

@@ -1,88 +1,115 @@
-//! A named limiter's figures, sent to the `metrics` facade.
-//!
-//! Changes are sent as differences, so they add up in any order, and across limiters that share a
-//! name.
+//! The figures of a named limiter or pool.
 
 use std::time::Duration;
 
-use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
+use metrics::{Unit, describe_histogram, histogram};
 
 use super::stats::{Event, Stats, Totals};
-use crate::error::Panic;
+use crate::meter::{self, ENDINGS, Metric, Schema};
 use crate::owner::Ending;
+use crate::watch::Kind;
 
-type Level = (&'static str, fn(&Stats) -> usize);
-type Total = (&'static str, fn(&Totals) -> u64);
+const REFUSED: Metric = Metric::new("refused_total", "Work that never started, by the reason.");
 
-const LEVELS: [Level; 3] = [
-    ("weirgate_active", |stats| stats.active),
-    ("weirgate_limit", |stats| stats.limit),
-    ("weirgate_queued", |stats| stats.queued),
-];
-const ENDINGS: [Total; 4] = [
-    ("completed", |totals| totals.completed),
-    ("failed", |totals| totals.failed),
-    ("panicked", |totals| totals.panicked),
-    ("aborted", |totals| totals.aborted),
-];
-const REFUSALS: [Total; 6] = [
-    ("full", |totals| totals.full),
-    ("closed", |totals| totals.closed),
-    ("cancelled", |totals| totals.cancelled),
-    ("timed_out", |totals| totals.timed_out),
-    ("deadlock", |totals| totals.deadlock),
-    ("withdrawn", |totals| totals.withdrawn),
-];
+static LIMITER: Schema = Schema {
+    prefix: "weirgate",
+    label: "limiter",
+    gauges: &[
+        Metric::new("active", "Slots in use."),
+        Metric::new("limit", "Slots."),
+        Metric::new("queued", "Work that waits for a slot."),
+    ],
+    counters: &[
+        ENDINGS[0],
+        ENDINGS[1],
+        ENDINGS[2],
+        ENDINGS[3],
+        REFUSED.with("reason", "full"),
+        REFUSED.with("reason", "closed"),
+        REFUSED.with("reason", "cancelled"),
+        REFUSED.with("reason", "timed_out"),
+        REFUSED.with("reason", "deadlock"),
+        REFUSED.with("reason", "withdrawn"),
+        Metric::new("stalls_total", "Warnings of a stall."),
+    ],
+    histograms: &[
+        Metric::new("wait_seconds", "How long work waited for its slot."),
+        Metric::new("hold_seconds", "How long work held its slot."),
+    ],
+};
+static POOL: Schema = Schema {
+    prefix: "weirgate_pool",
+    label: "pool",
+    ..LIMITER
+};
+
+const ACTIVE: usize = 0;
+const COMPLETED: usize = 0;
+const FAILED: usize = 1;
+const FULL: usize = 4;
+const STALLS: usize = LIMITER.counters.len() - 1;
+const WAIT: usize = 0;
+const HOLD: usize = 1;
+
+/// In the order of the gauges.
+fn levels(stats: &Stats) -> [usize; 3] {
+    [stats.active, stats.limit, stats.queued]
+}
+
+/// In the order of the counters.
+fn counts(totals: &Totals) -> [u64; STALLS] {
+    [
+        totals.completed,
+        totals.failed,
+        totals.panicked,
+        totals.aborted,
+        totals.full,
+        totals.closed,
+        totals.cancelled,
+        totals.timed_out,
+        totals.deadlock,
+        totals.withdrawn,
+    ]
+}
 
 pub(super) struct Meter {
+    series: meter::Meter,
+    schema: &'static Schema,
     name: String,
-    levels: [Gauge; 3],
-    endings: [Counter; 4],
-    refusals: [Counter; 6],
-    wait: Histogram,
-    hold: Histogram,
-    stalls: Counter,
 }
 
 impl Meter {
-    pub(super) fn new(name: &str) -> Self {
-        let name = || name.to_owned();
+    pub(super) fn new(name: &str, kind: Kind) -> Self {
+        let schema = if kind == Kind::Pool { &POOL } else { &LIMITER };
         Self {
-            name: name(),
-            levels: LEVELS.map(|(metric, _)| gauge!(metric, "limiter" => name())),
-            endings: ENDINGS.map(|(outcome, _)| {
-                counter!("weirgate_ended_total", "limiter" => name(), "outcome" => outcome)
-            }),
-            refusals: REFUSALS.map(|(reason, _)| {
-                counter!("weirgate_refused_total", "limiter" => name(), "reason" => reason)
-            }),
-            hold: histogram!("weirgate_hold_seconds", "limiter" => name()),
-            stalls: counter!("weirgate_stalls_total", "limiter" => name()),
-            wait: histogram!("weirgate_wait_seconds", "limiter" => name()),
+            series: meter::Meter::new(schema, Some(name)).expect("it has a name"),
+            schema,
+            name: name.to_owned(),
         }
     }
 
+    #[inline]
     pub(super) fn record(&self, event: Event<'_>) {
-        let ([active, ..], [completed, failed, ..]) = (&self.levels, &self.endings);
-        let [full, ..] = &self.refusals;
-        Panic::contain(|| match event {
-            Event::Changed(before, after) => self.record_change(before, after),
-            Event::StartedFast => active.increment(1.0),
-            Event::EndedFast(ending) => {
-                active.decrement(1.0);
-                let total = if ending == Ending::Failed {
-                    failed
-                } else {
-                    completed
-                };
-                total.increment(1);
+        self.series.report(|report| match event {
+            Event::Changed(before, after) => {
+                let (from, to) = (levels(before), levels(after));
+                (0..to.len()).for_each(|it| report.change(it, from[it], to[it]));
+                let (from, to) = (counts(&before.totals), counts(&after.totals));
+                (0..to.len()).for_each(|it| report.count(it, to[it] - from[it]));
             }
-            Event::Shed => full.increment(1),
-            Event::Waited(since) => self
-                .wait
-                .record(since.map_or(Duration::ZERO, |it| it.elapsed())),
-            Event::Held(time) => self.hold.record(time),
-            Event::Stalled => self.stalls.increment(1),
+            Event::StartedFast => report.change(ACTIVE, 0, 1),
+            Event::EndedFast(ending) => {
+                report.change(ACTIVE, 1, 0);
+                let has_failed = ending == Ending::Failed;
+                report.count(if has_failed { FAILED } else { COMPLETED }, 1);
+            }
+            Event::Shed => report.count(FULL, 1),
+            Event::Waited(since) => {
+                report.time(WAIT, since.map_or(Duration::ZERO, |it| it.elapsed()));
+            }
+            Event::Held(time) => report.time(HOLD, time),
+            Event::Stalled => report.count(STALLS, 1),
+            // Any report keeps the series in an exporter.
             Event::Checked => {}
             Event::Drained(drained) => {
                 self.record_phase("drain", drained.drain_time);
@@ -91,26 +118,16 @@ impl Meter {
         });
     }
 
-    fn record_change(&self, before: &Stats, after: &Stats) {
-        for ((_, level), gauge) in LEVELS.iter().zip(&self.levels) {
-            // A limit such as `usize::MAX` would round the other terms of the sum away for good.
-            let [before, after] =
-                [before, after].map(|it| u32::try_from(level(it)).unwrap_or(u32::MAX));
-            if before != after {
-                gauge.increment(f64::from(after) - f64::from(before));
-            }
-        }
-        let endings = ENDINGS.iter().zip(&self.endings);
-        for ((_, total), counter) in endings.chain(REFUSALS.iter().zip(&self.refusals)) {
-            let new = total(&after.totals) - total(&before.totals);
-            if new > 0 {
-                counter.increment(new);
-            }
-        }
-    }
-
+    /// Registered only now, so that a limiter that is still in use has no such series.
+    #[cold]
     fn record_phase(&self, phase: &'static str, time: Duration) {
-        let name = self.name.clone();
-        histogram!("weirgate_shutdown_seconds", "limiter" => name, "phase" => phase).record(time);
+        let Schema { prefix, label, .. } = *self.schema;
+        let series = format!("{prefix}_shutdown_seconds");
+        describe_histogram!(
+            series.clone(),
+            Unit::Seconds,
+            "Time in each phase of a drain."
+        );
+        histogram!(series, label => self.name.clone(), "phase" => phase).record(time);
     }
 }

@@ -79,7 +79,10 @@ impl Shared {
             changed: Notify::new(),
             revocation: Revocation::default(),
             #[cfg(feature = "metrics")]
-            meter: name.as_deref().map(super::meter::Meter::new).map(Box::new),
+            meter: name
+                .as_deref()
+                .map(|name| super::meter::Meter::new(name, kind))
+                .map(Box::new),
             name,
             max_wait,
         });

@@ -58,6 +58,7 @@ struct Relatives {
     children: Queue<NodeRef>,
     endings: Endings,
     on_empty: Option<OnEmpty>,
+    on_ending: Option<Arc<dyn Fn(Ending) + Send + Sync>>,
     /// Each with this node's place among its children.
     adopters: Vec<(NodeRef, Ticket)>,
 }
@@ -169,20 +170,29 @@ impl<D: ?Sized> Node<D> {
             return;
         };
         let child = relatives.children.remove(ticket);
+        let mut report = None;
         if let (Some(child), Some(ending)) = (&child, ending) {
             child.has_left.store(true, Ordering::Release);
             relatives.endings.add(ending, 1);
+            report = relatives.on_ending.clone().map(|it| move || it(ending));
         }
-        if relatives.children.is_empty()
-            && let Some(on_empty) = relatives.on_empty.take()
-        {
-            drop(links);
-            return match on_empty {
-                OnEmpty::Wake(waker) => wake(Some(waker)),
-                OnEmpty::Run(step) => trampoline::run(step),
-            };
-        }
+        let is_empty = relatives.children.is_empty();
+        let on_empty = relatives.on_empty.take_if(|_| is_empty);
         drop(links);
+        if let Some(report) = report {
+            report();
+        }
+        match on_empty {
+            Some(OnEmpty::Wake(waker)) => wake(Some(waker)),
+            Some(OnEmpty::Run(step)) => trampoline::run(step),
+            None => {}
+        }
+    }
+
+    /// Has `report` called, outside the lock, whenever a task that this node started has ended.
+    pub(crate) fn on_ending(&self, report: Arc<dyn Fn(Ending) + Send + Sync>) {
+        let mut links = self.links.lock();
+        links.relatives.get_or_insert_default().on_ending = Some(report);
     }
 
     pub(crate) fn census(&self) -> Census {

@@ -1,5 +1,6 @@
 //! Threads for work that blocks or computes, behind the same bounds as a limiter.
 
+mod builder;
 #[cfg(feature = "rayon")]
 mod cpu;
 mod threads;
@@ -14,9 +15,10 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::HoldIfLate;
-use crate::error::{TaskError, nonzero};
+use crate::error::TaskError;
 use crate::limit::{Limiter, Patience, Stats};
 use crate::task::{Drained, Executor, Setup, Task, boxed_if_large};
+pub use builder::PoolBuilder;
 use threads::PoolThreads;
 
 /// Threads for closures that block or compute, with a bounded queue in front of them.
@@ -49,40 +51,6 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// A pool for blocking calls: `threads` run at once, and `queue` more may wait.
-    ///
-    /// Threads start on demand, and end after ten idle seconds.
-    ///
-    /// # Panics
-    ///
-    /// If `threads` is 0.
-    #[track_caller]
-    pub fn blocking(threads: usize, queue: usize) -> Self {
-        Self {
-            jobs: Limiter::new(nonzero("threads", threads), queue),
-            threads: Arc::new(PoolThreads::new("weirgate-pool", threads)),
-        }
-    }
-
-    /// A pool for computation: one thread for each core, and `queue` more jobs may wait.
-    ///
-    /// It is a rayon pool of its own, so parallel iterators inside a job stay on its threads.
-    /// No job ever runs on top of another. Rayon may run a job's parallel items on top of another job,
-    /// so read the [`context`](crate::context) and the runtime handle before the parallel part, and
-    /// pass in what it needs.
-    ///
-    /// # Panics
-    ///
-    /// If the system cannot start the threads.
-    #[cfg(feature = "rayon")]
-    pub fn cpu(queue: usize) -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Self {
-            jobs: Limiter::new(cores, queue),
-            threads: Arc::new(PoolThreads::with_rayon("weirgate-cpu", cores)),
-        }
-    }
-
     /// Hands `job` in when first polled, and waits for its value.
     ///
     /// As [`Limiter::run`] does, it stays pending while the deadline around it has passed.

@@ -7,6 +7,6 @@ mod nesting;
 mod stream;
 
 pub use attempts::{Retry, Retrying};
-pub use budget::RetryBudget;
+pub use budget::{RetryBudget, RetryBudgetBuilder};
 pub use hedge::{Hedge, hedge};
 pub use stream::{RetryStream, retry_stream};

@@ -37,6 +37,7 @@ impl Marks {
     #[inline]
     pub(super) fn first_try(budget: &RetryBudget) -> Self {
         if !budget.can_earn() {
+            budget.refresh_meter();
             return Self::default();
         }
         let outer = context::get::<Self>().unwrap_or_default();

@@ -2,13 +2,16 @@
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Subject;
 use super::log::{Log, Removed};
+use super::monitor::Monitor;
 use super::shared::Shared;
 use crate::error::nonzero;
+use crate::watch::{DEFAULT_STALL_AFTER, Site};
 
 impl<T, E> Subject<T, E> {
     /// A subject whose readers get the values emitted after they subscribe.
@@ -46,6 +49,7 @@ impl<T, E> Subject<T, E> {
     /// ```
     /// # use std::time::Duration;
     /// let recent = weirgate::Subject::<String>::builder(256)
+    ///     .name("events")
     ///     .replay(10)
     ///     .max_age(Duration::from_secs(60))
     ///     .lossy()
@@ -70,6 +74,9 @@ pub struct SubjectBuilder<T, E = Infallible> {
     initial: Option<T>,
     max_age: Option<Duration>,
     is_lossy: bool,
+    name: Option<String>,
+    site: Site,
+    stall_after: Duration,
     error: PhantomData<fn() -> E>,
 }
 
@@ -82,8 +89,38 @@ impl<T, E> SubjectBuilder<T, E> {
             initial: None,
             max_age: None,
             is_lossy: false,
+            name: None,
+            site: Location::caller(),
+            stall_after: DEFAULT_STALL_AFTER,
             error: PhantomData,
         }
+    }
+
+    /// Names the subject in warnings and in the [`dump`](crate::dump()).
+    ///
+    /// With the `metrics` feature, a named subject reports to the recorder that is installed when it
+    /// is built.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Warns through `tracing` once a reader has held producers up for `time` without reading.
+    ///
+    /// The default is 10 s, and `Duration::MAX` is never. The warning says where each such reader
+    /// subscribed, and repeats at doubling intervals.
+    ///
+    /// # Panics
+    ///
+    /// If `time` is zero.
+    #[track_caller]
+    pub fn stall_after(mut self, time: Duration) -> Self {
+        assert!(
+            !time.is_zero(),
+            "the `time` of `stall_after` must be more than zero"
+        );
+        self.stall_after = time;
+        self
     }
 
     /// Gives each new reader the last `count` values first. They do not count against the capacity.
@@ -135,6 +172,13 @@ impl<T, E> SubjectBuilder<T, E> {
         if let Some(value) = self.initial {
             log.push(value, false, &mut Removed::default());
         }
-        Subject(Arc::new(Shared::new(log, self.capacity, self.is_lossy)))
+        let monitor = Monitor::new(
+            self.name,
+            self.site,
+            self.capacity,
+            self.is_lossy,
+            self.stall_after,
+        );
+        Subject(Arc::new(Shared::new(log, monitor)))
     }
 }

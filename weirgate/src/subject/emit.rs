@@ -33,8 +33,7 @@ impl<'a, T, E> Emit<'a, T, E> {
         let mut state = self.shared.state.lock();
         let waker = state.queue.remove(ticket);
         state.reserved -= u64::from(waker.is_none());
-        state.serve_producers();
-        self.shared.unlock(state);
+        self.shared.unlock_after_queueing(state);
     }
 }
 
@@ -52,8 +51,8 @@ impl<T, E> Future for Emit<'_, T, E> {
             None => {
                 let waker = cx.waker().clone();
                 self.ticket = Some(state.queue.push(waker));
-                state.serve_producers();
-                shared.unlock(state);
+                shared.unlock_after_queueing(state);
+                shared.monitor.note_held_up();
                 return Poll::Pending;
             }
             Some(ticket) => {

@@ -8,6 +8,8 @@ mod cursor;
 mod emit;
 mod error;
 mod log;
+mod meter;
+mod monitor;
 mod producer;
 mod reader;
 mod share;

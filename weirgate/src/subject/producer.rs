@@ -65,6 +65,8 @@ impl<T, E> Subject<T, E> {
             return Err(TryEmitError::Closed(value));
         }
         if !state.can_emit_now() {
+            drop(state);
+            self.0.monitor.note_held_up();
             return Err(TryEmitError::Full(value));
         }
         self.0.push(state, value);
@@ -146,6 +148,7 @@ impl<T, E> Subject<T, E> {
 
 impl<T: Clone, E> Subject<T, E> {
     /// Adds a reader. It gets the history, if there is one, and every value emitted after this call.
+    #[track_caller]
     pub fn subscribe(&self) -> Subscription<T, E> {
         Subscription::new(&self.0)
     }

@@ -13,6 +13,7 @@ pub struct Reader<T, E = Infallible>(pub(super) Arc<Shared<T, E>>);
 
 impl<T: Clone, E> Reader<T, E> {
     /// As [`Subject::subscribe`](crate::Subject::subscribe).
+    #[track_caller]
     pub fn subscribe(&self) -> Subscription<T, E> {
         Subscription::new(&self.0)
     }

@@ -9,6 +9,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 use std::task::Waker;
 
 use slab::Slab;
@@ -16,6 +17,8 @@ use tokio::sync::Notify;
 
 use super::cursor::{Cursor, Cursors};
 use super::log::{Log, Removed};
+use super::meter::{Reported, report};
+use super::monitor::Monitor;
 use super::{RecvError, SubjectStats};
 use crate::queue::Queue;
 use crate::sparse::{is_sparse, shrink_if_sparse};
@@ -43,6 +46,7 @@ pub(super) struct Shared<T, E> {
     pub(super) floor: AtomicU64,
     /// Written under the lock, for a feed that asks before each value.
     pub(super) has_readers: AtomicBool,
+    pub(super) monitor: Arc<Monitor>,
 }
 
 pub(super) struct State<T, E> {
@@ -68,14 +72,16 @@ pub(super) struct State<T, E> {
     /// Someone may be waiting for `changed`.
     is_watched: bool,
     pub(super) stats: SubjectStats,
+    /// `None` without a meter.
+    reported: Option<Box<Reported>>,
 }
 
 impl<T, E> Shared<T, E> {
-    pub(super) fn new(log: Log<T>, capacity: usize, is_lossy: bool) -> Self {
+    pub(super) fn new(log: Log<T>, monitor: Arc<Monitor>) -> Self {
         let state = State {
             log,
-            capacity: capacity as u64,
-            is_lossy,
+            capacity: monitor.capacity as u64,
+            is_lossy: monitor.is_lossy,
             completion: None,
             cursors: Cursors::default(),
             slowest: 0,
@@ -87,15 +93,21 @@ impl<T, E> Shared<T, E> {
             to_wake: VecDeque::new(),
             is_watched: false,
             stats: SubjectStats::default(),
+            reported: monitor.meter.clone().map(Reported::new).map(Box::new),
         };
-        Self {
+        let shared = Self {
             state: Mutex::new(state),
             changed: Notify::new(),
             producers: AtomicUsize::new(1),
             _gap: Gap::default(),
             floor: AtomicU64::new(0),
             has_readers: AtomicBool::new(false),
+            monitor,
+        };
+        if shared.monitor.meter.is_some() {
+            shared.unlock(shared.state.lock());
         }
+        shared
     }
 
     /// Appends a value for which there is room.
@@ -104,6 +116,7 @@ impl<T, E> Shared<T, E> {
         let mut removed = Removed::default();
         let has_readers = !state.cursors.is_empty();
         state.log.push(value, has_readers, &mut removed);
+        self.monitor.set_tail(state.log.tail());
         state.stats.emitted += 1;
         state.stats.unheard += u64::from(!has_readers);
         if state.is_lossy {
@@ -123,12 +136,35 @@ impl<T, E> Shared<T, E> {
     /// Releases the lock, and wakes those whom the changes concern.
     #[inline]
     pub(super) fn unlock(&self, state: MutexGuard<'_, State<T, E>>) {
-        if !state.to_wake.is_empty() {
+        if cfg!(feature = "metrics") && state.reported.is_some() {
+            self.unlock_and_report(state);
+        } else if !state.to_wake.is_empty() {
             self.unlock_and_wake(state);
         }
     }
 
+    #[inline(never)]
+    fn unlock_and_report(&self, mut state: MutexGuard<'_, State<T, E>>) {
+        let change = state.take_change();
+        match state.to_wake.is_empty() {
+            true => drop(state),
+            false => self.unlock_and_wake(state),
+        }
+        if let (Some(meter), Some([before, after])) = (&self.monitor.meter, &change) {
+            report(meter, before, after);
+        }
+    }
+
+    /// As [`unlock`](Self::unlock), after a producer has joined the queue or left it unserved.
+    pub(super) fn unlock_after_queueing(&self, mut state: MutexGuard<'_, State<T, E>>) {
+        state.serve_producers();
+        self.monitor.set_waiting(state.queue.len());
+        self.unlock(state);
+    }
+
     fn unlock_and_wake(&self, mut state: MutexGuard<'_, State<T, E>>) {
+        // Any producer that was served is among those to wake.
+        self.monitor.set_waiting(state.queue.len());
         if state.to_wake.len() == 1 {
             let waker = state.to_wake.pop_front();
             drop(state);
@@ -178,6 +214,7 @@ impl<T, E> Shared<T, E> {
             return false;
         }
         state.completion = Some(completion);
+        self.monitor.note_end();
         state.wake_readers();
         while !state.queue.is_empty() {
             state.reserve_for_next();
@@ -231,6 +268,20 @@ impl<T, E> State<T, E> {
     #[inline]
     fn fits(&self) -> bool {
         self.log.tail() - self.slowest + self.reserved < self.capacity
+    }
+
+    /// What the meter was last told, and what it is to be told now.
+    fn take_change(&mut self) -> Option<[SubjectStats; 2]> {
+        let (reported, tail) = (self.reported.as_mut()?, self.log.tail());
+        let slowest = reported.slowest(&self.cursors, tail, self.reader_wakers.len());
+        let now = SubjectStats {
+            subscribers: self.cursors.len(),
+            buffered: (tail - slowest).min(self.capacity) as usize,
+            capacity: self.capacity as usize,
+            waiting: self.queue.len(),
+            ..self.stats
+        };
+        Some([reported.replace(now), now])
     }
 
     /// Finds the slowest readers. If they leave no room, asks them to report their next advance.

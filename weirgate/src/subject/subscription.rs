@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::mem;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -17,6 +18,7 @@ use crate::budget::Steps;
 use crate::error::Panic;
 use crate::sparse::shrink_if_sparse;
 use crate::sync::Ordering;
+use crate::watch::Origin;
 
 /// The most values that a reader copies at once, and the most bytes.
 const BATCH: usize = 256;
@@ -40,6 +42,8 @@ const BATCH_BYTES: usize = 16 * 1024;
 pub struct Subscription<T, E = Infallible> {
     shared: Arc<Shared<T, E>>,
     cursor: Arc<Cursor>,
+    /// Its place among the monitor's readers.
+    key: usize,
     has_left: bool,
     is_lossy: bool,
     skips_lag: bool,
@@ -57,16 +61,20 @@ pub struct Subscription<T, E = Infallible> {
 }
 
 impl<T: Clone, E> Subscription<T, E> {
+    #[track_caller]
     pub(super) fn new(shared: &Arc<Shared<T, E>>) -> Self {
+        let (site, origin) = (Location::caller(), Origin::here());
         // Made before the guard, so that they are dropped after it even if a `clone` panics.
         let (mut removed, mut batch) = (Removed::default(), VecDeque::new());
         let mut state = shared.state.lock();
         state.log.trim(&mut removed);
         batch.extend(state.log.history().cloned());
         let next = state.log.join();
+        let cursor = state.cursors.add(next);
         let subscription = Self {
             shared: shared.clone(),
-            cursor: state.cursors.add(next),
+            key: shared.monitor.add_reader(cursor.clone(), site, origin),
+            cursor,
             has_left: false,
             is_lossy: state.is_lossy,
             skips_lag: false,
@@ -98,7 +106,7 @@ impl<T: Clone, E> Subscription<T, E> {
         state.stats.lagged += missed;
         self.set_aside = usize::from(self.next > floor);
         self.cursor.advance(missed + self.set_aside as u64);
-        drop(state);
+        self.shared.unlock(state);
         if let Some(panic) = overtaken {
             panic.log();
         }
@@ -126,6 +134,7 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
         if self.next < state.log.tail() {
             let most = BATCH.min(BATCH_BYTES.div_ceil(size_of::<T>().max(1)));
             self.panic = state.log.copy(&mut self.next, most, &mut self.batch);
+            self.shared.unlock(state);
             return Poll::Ready(None);
         }
         if let Some(completion) = state.completion.clone() {
@@ -135,7 +144,7 @@ impl<T: Clone, E: Clone> Subscription<T, E> {
         }
         let _stale = state.remove_waker(self.waker_key);
         self.waker_key = Some(state.insert_waker(cx.waker().clone()));
-        drop(state);
+        self.shared.unlock(state);
         Poll::Pending
     }
 }
@@ -216,6 +225,7 @@ impl<T, E> Subscription<T, E> {
         if mem::replace(&mut self.has_left, true) {
             return;
         }
+        self.shared.monitor.remove_reader(self.key);
         let mut removed = Removed::default();
         let mut state = self.shared.state.lock();
         let _waker = state.remove_waker(self.waker_key.take());

@@ -24,6 +24,11 @@ impl Stamp {
         Self(self.0 + coarsetime::Duration::from_ticks(ticks))
     }
 
+    #[cfg(feature = "metrics")]
+    pub(crate) fn after(self, time: Duration) -> Self {
+        Self(self.0 + time.into())
+    }
+
     #[inline]
     pub(crate) fn elapsed(self) -> Duration {
         Self::now().0.duration_since(self.0).into()

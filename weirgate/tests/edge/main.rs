@@ -4,7 +4,10 @@
 mod errors;
 mod fair_model;
 mod fairness;
+mod groups;
 mod hedge;
+#[cfg(feature = "metrics")]
+mod idle_series;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod nested_retries;
@@ -12,3 +15,5 @@ mod retry;
 #[allow(dead_code, reason = "shared with the other test binaries")]
 #[path = "../api/support.rs"]
 mod support;
+#[path = "../subject/warnings.rs"]
+mod warnings;

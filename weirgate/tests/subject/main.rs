@@ -10,10 +10,12 @@ mod model;
 mod polling;
 mod share;
 mod skip_lag;
+mod stalls;
 #[allow(dead_code, reason = "other test binaries use the rest")]
 #[path = "../api/support.rs"]
 mod support;
 mod values;
+mod warnings;
 mod while_read;
 
 use std::future::poll_fn;
