@@ -186,3 +186,43 @@ fn a_waiter_that_sees_its_grant_also_sees_the_place_that_it_left() {
         releaser.join().unwrap();
     });
 }
+
+#[test]
+fn a_slot_that_is_taken_back_as_its_waiter_is_polled_has_one_holder() {
+    model(|| {
+        let limiter = Limiter::new(1, 2);
+        let permit = limiter.try_acquire().unwrap();
+        let (slow, next) = (queued(limiter.acquire()), queued(limiter.acquire()));
+        drop(permit);
+
+        let other = limiter.clone();
+        let watchdog = thread::spawn(move || {
+            other.take_back_slots();
+            let _permit = block_on(next).unwrap();
+            assert_eq!(other.stats().active, 1);
+        });
+        let permit = block_on(slow).unwrap();
+        assert_eq!(limiter.stats().active, 1);
+        drop(permit);
+        watchdog.join().unwrap();
+        assert_load(&limiter, 0, 0);
+        assert_eq!(limiter.stats().totals.completed, 3);
+    });
+}
+
+#[test]
+fn a_slot_that_is_taken_back_as_its_waiter_leaves_is_freed_once() {
+    model(|| {
+        let limiter = Limiter::new(1, 1);
+        let permit = limiter.try_acquire().unwrap();
+        let leaving = queued(limiter.acquire());
+        drop(permit);
+
+        let other = limiter.clone();
+        let watchdog = thread::spawn(move || other.take_back_slots());
+        drop(leaving);
+        watchdog.join().unwrap();
+        assert_load(&limiter, 0, 0);
+        assert_eq!(limiter.stats().totals.withdrawn, 1);
+    });
+}
