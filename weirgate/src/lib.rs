@@ -68,7 +68,6 @@ mod sparse;
 pub mod stream;
 mod subject;
 mod sync;
-mod table;
 mod task;
 mod trampoline;
 mod watch;

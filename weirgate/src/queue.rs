@@ -4,6 +4,7 @@
 //! members, so memory follows use and the front is never a gap.
 
 use std::collections::VecDeque;
+use std::ops::{Index, IndexMut, Range};
 
 /// A queue does not give back room for fewer members than this.
 const KEPT_CAPACITY: usize = 2048;
@@ -20,15 +21,69 @@ pub(crate) struct Queue<T> {
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> Index<Ticket> for Queue<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, ticket: Ticket) -> &T {
+        let member = self
+            .position(ticket)
+            .and_then(|it| self.entries[it].1.as_ref());
+        member.expect("it is in the queue")
+    }
+}
+
+impl<T> IndexMut<Ticket> for Queue<T> {
+    #[inline]
+    fn index_mut(&mut self, ticket: Ticket) -> &mut T {
+        self.get_mut(ticket).expect("it is in the queue")
+    }
+}
+
+/// Reads a queue that is under a lock a part at a time, so that the lock is never held for long.
+#[derive(Default)]
+pub(crate) struct Chunks {
+    /// What is left of the tickets that there were at the first read.
+    tickets: Option<Range<Ticket>>,
+}
+
+impl Chunks {
+    pub(crate) const LEN: usize = 2048;
+
+    pub(crate) fn are_read(&self) -> bool {
+        self.tickets.as_ref().is_some_and(Range::is_empty)
+    }
+
+    pub(crate) fn read<T>(&mut self, queue: &Queue<T>, mut visit: impl FnMut(Ticket, &T)) {
+        let Range { start, end } = self.tickets.take().unwrap_or(0..queue.next_ticket);
+        let mut members = queue.iter_from(start).take_while(|it| it.0 < end);
+        members
+            .by_ref()
+            .take(Self::LEN)
+            .for_each(|it| visit(it.0, it.1));
+        self.tickets = Some(members.next().map_or(end, |it| it.0)..end);
+    }
+}
+
+impl<T> Queue<T> {
+    pub(crate) const fn new() -> Self {
         Self {
             entries: VecDeque::new(),
             len: 0,
             next_ticket: 0,
         }
     }
-}
 
-impl<T> Queue<T> {
+    /// The ticket that the next member gets.
+    #[inline]
+    pub(crate) fn next_ticket(&self) -> Ticket {
+        self.next_ticket
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.len
@@ -41,7 +96,7 @@ impl<T> Queue<T> {
 
     /// Every ticket below this one has left.
     #[inline]
-    pub(crate) fn first_ticket(&self) -> Ticket {
+    fn first_ticket(&self) -> Ticket {
         self.entries.front().map_or(self.next_ticket, |it| it.0)
     }
 
@@ -78,7 +133,7 @@ impl<T> Queue<T> {
     }
 
     /// The members from `ticket` on.
-    pub(crate) fn iter_from(&self, ticket: Ticket) -> impl Iterator<Item = (Ticket, &T)> {
+    fn iter_from(&self, ticket: Ticket) -> impl Iterator<Item = (Ticket, &T)> {
         let entries = self
             .entries
             .range(self.entries.partition_point(|it| it.0 < ticket)..);
@@ -108,13 +163,18 @@ impl<T> Queue<T> {
 
     #[inline]
     fn entry(&mut self, ticket: Ticket) -> Option<&mut Option<T>> {
+        let index = self.position(ticket)?;
+        Some(&mut self.entries[index].1)
+    }
+
+    #[inline]
+    fn position(&self, ticket: Ticket) -> Option<usize> {
         // Since the last sweep, a ticket's place follows from the back's.
         let behind = usize::try_from(self.entries.back()?.0.checked_sub(ticket)?).ok();
         let unswept = behind.and_then(|behind| (self.entries.len() - 1).checked_sub(behind));
         let is_there = |index: &usize| self.entries[*index].0 == ticket;
         let search = || self.entries.binary_search_by_key(&ticket, |it| it.0).ok();
-        let index = unswept.filter(is_there).or_else(search)?;
-        Some(&mut self.entries[index].1)
+        unswept.filter(is_there).or_else(search)
     }
 
     #[inline]

@@ -90,6 +90,8 @@ fn a_warm_run_allocates_nothing_when_it_has_to_wait() {
 #[test]
 fn memory_follows_use_and_not_the_bounds() {
     let bytes = |bound| measure(|| drop(Limiter::new(bound, bound))).bytes_total;
+    // The first makes room in the list for dumps.
+    bytes(1);
     assert_eq!(bytes(usize::MAX), bytes(1));
 }
 

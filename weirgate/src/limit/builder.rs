@@ -57,9 +57,8 @@ impl Limiter {
 
     /// A limiter that is shown as a pool.
     #[track_caller]
-    pub(crate) fn for_pool(limit: usize, queue: usize, name: Option<String>) -> LimiterBuilder {
+    pub(crate) fn for_pool(limit: usize, queue: usize) -> LimiterBuilder {
         LimiterBuilder {
-            name,
             kind: Kind::Pool,
             ..Self::builder(limit, queue)
         }

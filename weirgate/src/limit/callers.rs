@@ -6,9 +6,11 @@ use std::task::Waker;
 
 use super::terms::Terms;
 use crate::error::Rejected;
-use crate::queue::Ticket;
-use crate::table::Table;
+use crate::queue::{Queue, Ticket};
 use crate::watch::{Activity, Kind, Origin, Row, Site, Stamp};
+
+/// A caller's place in the list. Its place in the queue is another ticket.
+pub(super) type CallerKey = Ticket;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -75,7 +77,7 @@ impl Caller {
 }
 
 pub(super) struct Callers {
-    pub(super) table: Table<Caller>,
+    pub(super) list: Queue<Caller>,
     /// Those that are `Granted`, and those that are `Holding`.
     pub(super) granted: usize,
     pub(super) holding: usize,
@@ -84,30 +86,30 @@ pub(super) struct Callers {
 impl Callers {
     pub(super) fn new() -> Self {
         Self {
-            table: Table::new(),
+            list: Queue::new(),
             granted: 0,
             holding: 0,
         }
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, caller: impl FnOnce(usize) -> Caller) -> usize {
-        let key = self.table.insert_with(caller);
-        self.count(self.table[key].stage, |count| count + 1);
-        key
+    pub(super) fn insert(&mut self, caller: impl FnOnce(CallerKey) -> Caller) -> CallerKey {
+        let caller = caller(self.list.next_ticket());
+        self.count(caller.stage, |count| count + 1);
+        self.list.push(caller)
     }
 
     #[inline(always)]
-    pub(super) fn set_stage(&mut self, key: usize, stage: Stage) {
-        let former = std::mem::replace(&mut self.table[key].stage, stage);
+    pub(super) fn set_stage(&mut self, key: CallerKey, stage: Stage) {
+        let former = std::mem::replace(&mut self.list[key].stage, stage);
         self.count(former, |count| count - 1);
         self.count(stage, |count| count + 1);
     }
 
     /// Drop the caller outside the lock, as it may have a waker.
     #[inline(always)]
-    pub(super) fn remove(&mut self, key: usize) -> Caller {
-        let caller = self.table.remove(key);
+    pub(super) fn remove(&mut self, key: CallerKey) -> Caller {
+        let caller = self.list.remove(key).expect("a caller leaves once");
         self.count(caller.stage, |count| count - 1);
         caller
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::admission::{Arrival, Patience};
-use super::callers::{Caller, Stage as Listed};
+use super::callers::{Caller, CallerKey, Stage as Listed};
 use super::shared::{Pressure, Shared};
 use super::state::Waiter;
 use super::stats::Event;
@@ -51,7 +51,7 @@ pub(super) struct Claim<S: SharedRef> {
     terms: Option<Box<Terms>>,
     site: Site,
     /// Its place in the limiter's list of callers.
-    key: Option<usize>,
+    key: Option<CallerKey>,
     /// The address of the waker in that list, or 0.
     listed_waker: usize,
     /// When it got its slot, if that is measured.
@@ -83,7 +83,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// A `run` is pinned, and needs its id before it is listed. A permit moves, and is always listed.
     #[inline(always)]
-    fn id(&self, key: Option<usize>) -> Activity {
+    fn id(&self, key: Option<CallerKey>) -> Activity {
         match key.filter(|_| S::KIND == Kind::Permit) {
             Some(key) => Activity::at(&*self.shared).nth(key),
             None => Activity::at(self),
@@ -91,7 +91,7 @@ impl<S: SharedRef> Claim<S> {
     }
 
     #[inline(always)]
-    fn caller(&self, key: usize, stage: Listed, origin: Origin) -> Caller {
+    fn caller(&self, key: CallerKey, stage: Listed, origin: Origin) -> Caller {
         Caller::new(stage, self.id(Some(key)), S::KIND, self.site, origin)
     }
 
@@ -146,11 +146,11 @@ impl<S: SharedRef> Claim<S> {
                     let key = callers.insert(|key| self.caller(key, Listed::Queued, origin));
                     let waiter = || Waiter::Caller(waker.take().expect("it is patient"), key);
                     let ticket = admission.enqueue(waiter, terms, due);
-                    callers.table[key].ticket = ticket;
+                    callers.list[key].ticket = ticket;
                     (Stage::Queued(ticket), key)
                 }
             };
-            callers.table[key].terms = own_terms.take();
+            callers.list[key].terms = own_terms.take();
             (stage, Some(key))
         });
         may_be_decided
@@ -164,10 +164,10 @@ impl<S: SharedRef> Claim<S> {
         };
         let (mut _stale, now) = (None, Stamp::now());
         let mut state = self.shared.lock();
-        match state.callers.table[key].stage() {
+        match state.callers.list[key].stage() {
             Listed::Granted(_) | Listed::Holding => {
                 state.callers.set_stage(key, Listed::Holding);
-                state.callers.table[key].origin.since = now;
+                state.callers.list[key].origin.since = now;
                 self.stage = Stage::Holding;
             }
             Listed::Refused(reason) => self.stage = Stage::Refused(reason),
@@ -242,7 +242,7 @@ impl<S: SharedRef> Claim<S> {
     }
 
     #[inline(never)]
-    fn insert_holder(&self) -> usize {
+    fn insert_holder(&self) -> CallerKey {
         let origin = Origin::here();
         let caller = |key| self.caller(key, Listed::Holding, origin);
         self.shared.lock().callers.insert(caller)
@@ -260,7 +260,7 @@ impl<S: SharedRef> Claim<S> {
     /// What `change` gives is dropped outside the lock.
     pub(super) fn change_listing<R>(&self, change: impl FnOnce(&mut Caller) -> R) {
         if let Some(key) = self.key {
-            let _former = change(&mut self.shared.lock().callers.table[key]);
+            let _former = change(&mut self.shared.lock().callers.list[key]);
         }
     }
 

@@ -6,6 +6,7 @@
 //! 3. Only a limiter that each of the others waits for in turn is acted on. One that merely waits
 //!    for a deadlock further on is freed when that is broken.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -135,17 +136,11 @@ impl Search {
                 Need::Input => {}
                 Need::Work(work, _) if !seen.insert(work) => {}
                 Need::Work(work, waker) => {
-                    if !self.answers.contains_key(&work) {
-                        self.answers.insert(work, probe::ask(work, waker.as_ref())?);
-                    }
-                    needs.extend_from_slice(&self.answers[&work]);
-                    // Looked at before anything else is asked.
-                    if self.answers[&work]
-                        .iter()
-                        .any(|it| matches!(it, Need::Unknown))
-                    {
-                        return None;
-                    }
+                    let answer = match self.answers.entry(work) {
+                        Entry::Occupied(known) => known.into_mut(),
+                        Entry::Vacant(new) => new.insert(probe::ask(work, waker.as_ref())?),
+                    };
+                    needs.extend_from_slice(answer);
                 }
                 Need::Slot(limiter, ticket) => {
                     let shared = limiter.upgrade()?.downcast::<Shared>().ok()?;
@@ -204,7 +199,7 @@ fn wait_at(shared: &Shared, ticket: Ticket) -> Option<(Stamp, Site)> {
     }
     Some(match state.admission.waiter(ticket)? {
         Waiter::Caller(_, key) => {
-            let caller = &state.callers.table[*key];
+            let caller = &state.callers.list[*key];
             (caller.origin.since, caller.site)
         }
         Waiter::Job(submission) => {

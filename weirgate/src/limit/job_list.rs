@@ -6,7 +6,7 @@
 use std::mem;
 
 use crate::owner::NodeRef;
-use crate::table::CHUNK;
+use crate::queue::Chunks;
 
 /// A list is not swept until this many of its jobs have ended, or all.
 const SLACK: usize = 256;
@@ -28,10 +28,10 @@ impl JobList {
         self.nodes.len()
     }
 
-    /// Up to a [`CHUNK`] of the jobs, from `start` on.
+    /// Up to [`Chunks::LEN`] jobs, from `start` on.
     pub(super) fn chunk(&self, start: usize) -> &[NodeRef] {
         self.nodes
-            .get(start..self.len().min(start + CHUNK))
+            .get(start..self.len().min(start + Chunks::LEN))
             .unwrap_or_default()
     }
 

@@ -1,9 +1,11 @@
 //! A limiter in a dump or a warning. Its lock is held for one chunk of its work at a time.
 
+use std::time::Duration;
+
 use super::callers::{Caller, Stage};
 use super::shared::Shared;
 use crate::owner::NodeRef;
-use crate::table::CHUNK;
+use crate::queue::Chunks;
 use crate::watch::{Activity, Details, Entry, Kind, Listed, Load, Origin, Row, Title};
 use crate::watch::{all_rows, fold_at};
 
@@ -19,35 +21,24 @@ impl Shared {
 
     /// `visit` runs under the lock.
     pub(super) fn each_caller(&self, mut visit: impl FnMut(&Caller)) {
-        let end = self.lock().callers.table.end();
-        for start in (0..end).step_by(CHUNK) {
-            let state = self.lock();
-            state
-                .callers
-                .table
-                .chunk(start)
-                .for_each(|(_, it)| visit(it));
-            drop(state);
-            pause_between_chunks(start);
+        let mut chunks = Chunks::default();
+        chunks.read(&self.lock().callers.list, |_, caller| visit(caller));
+        while !chunks.are_read() {
+            // The lock is not fair: a thread that takes it again at once keeps its waiters out.
+            std::thread::sleep(Duration::from_micros(50));
+            chunks.read(&self.lock().callers.list, |_, caller| visit(caller));
         }
     }
 
     /// Visits the jobs that wait or run.
     pub(super) fn each_job(&self, mut visit: impl FnMut(&NodeRef)) {
         let end = self.lock().jobs.len();
-        for start in (0..end).step_by(CHUNK) {
+        for start in (0..end).step_by(Chunks::LEN) {
             let jobs = self.lock().jobs.chunk(start).to_vec();
             jobs.iter()
                 .filter(|job| !job.has_left())
                 .for_each(&mut visit);
         }
-    }
-}
-
-/// The lock is not fair: a thread that takes it again at once would keep its waiters out.
-fn pause_between_chunks(start: usize) {
-    if start > 0 {
-        std::thread::sleep(std::time::Duration::from_micros(50));
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::admission::Admission;
-use super::callers::{Callers, Stage};
+use super::callers::{CallerKey, Callers, Stage};
 use super::job_list::JobList;
 use super::watch::Watch;
 use crate::error::Rejected;
@@ -19,7 +19,7 @@ use crate::task::QueuedJob;
 
 pub(super) enum Waiter {
     /// Runs in its own task once it is woken. With its key in `callers`.
-    Caller(Waker, usize),
+    Caller(Waker, CallerKey),
     Job(Submission),
 }
 
@@ -162,7 +162,7 @@ impl State {
     }
 
     /// Puts a caller whose slot was taken back first in line.
-    pub(super) fn requeue(&mut self, key: usize, waker: &Waker, due: Option<Instant>) {
+    pub(super) fn requeue(&mut self, key: CallerKey, waker: &Waker, due: Option<Instant>) {
         if self.admission.is_closed {
             self.admission.unstarted.count_refusal(Rejected::Cancelled);
             return self
@@ -170,7 +170,7 @@ impl State {
                 .set_stage(key, Stage::Refused(Rejected::Cancelled));
         }
         self.callers.set_stage(key, Stage::Queued);
-        let (caller, waiter) = (&self.callers.table[key], Waiter::Caller(waker.clone(), key));
+        let (caller, waiter) = (&self.callers.list[key], Waiter::Caller(waker.clone(), key));
         self.admission
             .requeue(caller.ticket, waiter, caller.terms(), due);
     }

@@ -9,7 +9,7 @@ use super::callers::Stage;
 use super::deadlock;
 use super::shared::Shared;
 use super::stats::Event;
-use crate::table::CHUNK;
+use crate::queue::Chunks;
 use crate::watch::probe::LONG_WAIT;
 use crate::watch::{Age, Inline, Stall, Stamp, Watched};
 
@@ -70,28 +70,22 @@ impl Watched for Shared {
 impl Shared {
     /// Passes on the slots that callers were given at least `patience` ago, and have not come for.
     pub(super) fn take_back_slots(&self, patience: Duration) {
-        let state = self.lock();
-        let end = if state.callers.granted > 0 {
-            state.callers.table.end()
-        } else {
-            0
-        };
-        drop(state);
-        for start in (0..end).step_by(CHUNK) {
-            let mut sites = Vec::new();
+        let mut chunks = Chunks::default();
+        while !chunks.are_read() && self.lock().callers.granted > 0 {
+            let (mut granted, mut sites) = (Vec::new(), Vec::new());
             self.edit(|state, _| {
-                let chunk = state.callers.table.chunk(start);
-                let granted = chunk.filter_map(|(key, caller)| match caller.stage() {
-                    Stage::Granted(seen) => Some((key, seen.unwrap_or_else(Stamp::now))),
-                    _ => None,
+                chunks.read(&state.callers.list, |key, caller| {
+                    if let Stage::Granted(seen) = caller.stage() {
+                        granted.push((key, seen.unwrap_or_else(Stamp::now)));
+                    }
                 });
-                for (key, seen) in Vec::from_iter(granted) {
+                for (key, seen) in granted {
                     if seen.elapsed() < patience {
                         state.callers.set_stage(key, Stage::Granted(Some(seen)));
                         continue;
                     }
                     state.callers.set_stage(key, Stage::TakenBack);
-                    let caller = &state.callers.table[key];
+                    let caller = &state.callers.list[key];
                     state.admission.take_back(caller.terms());
                     sites.push(caller.site);
                 }

@@ -13,9 +13,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::ending::{Ending, Endings};
-use crate::queue::{Queue, Ticket};
+use crate::queue::{Chunks, Queue, Ticket};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, register, wake};
-use crate::table::CHUNK;
 use crate::trampoline;
 pub(crate) use crate::watch::Site;
 use crate::watch::probe::Need;
@@ -355,17 +354,14 @@ impl<D: ?Sized> Node<D> {
 
     /// Adds a row for each task that this node has started, and gives their number.
     pub(crate) fn list_children(&self, rows: &mut Vec<Row>) -> usize {
-        let (before, mut left) = (rows.len(), self.census().alive);
-        let (mut next, mut chunk) = (0, Vec::new());
-        while left > 0 {
-            if let Some(relatives) = self.links.lock().busy() {
-                let children = relatives.children.iter_from(next).take(CHUNK);
-                chunk.extend(children.map(|(ticket, child)| (ticket, child.clone())));
+        let (before, mut chunks, mut chunk) = (rows.len(), Chunks::default(), Vec::new());
+        while !chunks.are_read() {
+            match self.links.lock().busy() {
+                Some(it) => chunks.read(&it.children, |_, child| chunk.push(child.clone())),
+                None => break,
             }
-            let Some((last, _)) = chunk.last() else { break };
-            (next, left) = (last + 1, left.saturating_sub(chunk.len()));
             let is_own = |it: &NodeRef| it.parent.as_ref().is_some_and(|it| it.id() == self.id());
-            let own = chunk.drain(..).map(|it| it.1).filter(is_own);
+            let own = chunk.drain(..).filter(is_own);
             rows.extend(own.map(|child| child.row(Kind::Task).under(self.id())));
         }
         rows.len() - before

@@ -33,7 +33,7 @@ impl Pool {
     #[track_caller]
     pub fn blocking_builder(threads: usize, queue: usize) -> PoolBuilder {
         PoolBuilder {
-            jobs: Limiter::for_pool(nonzero("threads", threads), queue, None),
+            jobs: Limiter::for_pool(nonzero("threads", threads), queue),
             threads,
             start: |count| PoolThreads::new("weirgate-pool", count),
         }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::cursor::Cursor;
 use super::meter::{SCHEMA, STALLS};
 use crate::meter::Meter;
+use crate::queue::{Chunks, Queue, Ticket};
 use crate::sync::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, Gap, Mutex, Ordering};
-use crate::table::{CHUNK, Table};
 use crate::watch::{Activity, Age, Details, Inline, Kind, Listed, Listing, Load, Origin, Row};
 use crate::watch::{Site, Stall, Title, Watched, fold, watch};
 
@@ -27,7 +27,7 @@ pub(super) struct Monitor {
     /// False for a lossy subject, and for one that has ended.
     can_stall: AtomicBool,
     watch: AtomicU8,
-    readers: Mutex<Table<ReaderInfo>>,
+    readers: Mutex<Queue<ReaderInfo>>,
     stall: Mutex<Stall>,
     pub(super) capacity: usize,
     pub(super) is_lossy: bool,
@@ -59,7 +59,7 @@ impl Monitor {
             waiting: AtomicUsize::new(0),
             can_stall: AtomicBool::new(!is_lossy),
             watch: AtomicU8::new(UNWATCHED),
-            readers: Mutex::new(Table::new()),
+            readers: Mutex::new(Queue::new()),
             stall: Mutex::new(Stall::new(stall_after)),
             capacity,
             is_lossy,
@@ -97,23 +97,25 @@ impl Monitor {
     }
 
     /// Gives the key to remove it by.
-    pub(super) fn add_reader(&self, cursor: Arc<Cursor>, site: Site, origin: Origin) -> usize {
-        self.readers.lock().insert(ReaderInfo {
+    pub(super) fn add_reader(&self, cursor: Arc<Cursor>, site: Site, origin: Origin) -> Ticket {
+        self.readers.lock().push(ReaderInfo {
             cursor,
             site,
             origin,
         })
     }
 
-    pub(super) fn remove_reader(&self, key: usize) {
+    pub(super) fn remove_reader(&self, key: Ticket) {
         self.readers.lock().remove(key);
     }
 
     /// Each reader's row, and how far it is behind `tail`.
     fn readers(&self, tail: u64) -> impl Iterator<Item = (Row, usize)> {
-        let end = self.readers.lock().end();
-        let chunk = |at| Vec::from_iter(self.readers.lock().chunk(at).map(|(_, it)| it.clone()));
-        (0..end).step_by(CHUNK).flat_map(chunk).map(move |it| {
+        let (mut chunks, mut readers) = (Chunks::default(), Vec::new());
+        while !chunks.are_read() {
+            chunks.read(&self.readers.lock(), |_, it| readers.push(it.clone()));
+        }
+        readers.into_iter().map(move |it| {
             let row = Row::new(Kind::Reader, Activity::NONE, it.site).begun(&it.origin);
             let behind = tail.saturating_sub(it.cursor.position());
             let behind = behind.min(self.capacity as u64) as usize;

@@ -43,7 +43,7 @@ pub struct Subscription<T, E = Infallible> {
     shared: Arc<Shared<T, E>>,
     cursor: Arc<Cursor>,
     /// Its place among the monitor's readers.
-    key: usize,
+    key: crate::queue::Ticket,
     has_left: bool,
     is_lossy: bool,
     skips_lag: bool,

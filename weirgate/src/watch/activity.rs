@@ -28,8 +28,8 @@ impl Activity {
 
     /// For work that moves, and has this place in a list. The hash keeps it clear of addresses.
     #[inline]
-    pub(crate) fn nth(self, key: usize) -> Self {
-        Self(self.0 ^ (key as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15))
+    pub(crate) fn nth(self, key: u64) -> Self {
+        Self(self.0 ^ (key + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
 
     #[inline]

@@ -142,7 +142,8 @@ pub(crate) fn ask(work: Activity, waker: Option<&Waker>) -> Option<Vec<Need>> {
     let is_given = std::mem::take(&mut answer.is_given);
     let needs = std::mem::take(&mut answer.needs);
     drop(answer);
-    (is_given && !needs.is_empty()).then_some(needs)
+    let is_certain = !needs.is_empty() && !needs.iter().any(|it| matches!(it, Need::Unknown));
+    (is_given && is_certain).then_some(needs)
 }
 
 struct ProbeWaker {

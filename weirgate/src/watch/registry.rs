@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 
 use super::row::Row;
-use crate::table::{CHUNK, Table};
+use crate::queue::{Chunks, Queue, Ticket};
 
 const SHARDS: usize = 32;
 
@@ -19,13 +19,13 @@ pub(crate) trait Listed: Send + Sync {
 }
 
 #[repr(align(128))]
-struct Shard(Mutex<Table<Weak<dyn Listed>>>);
+struct Shard(Mutex<Queue<Weak<dyn Listed>>>);
 
-static REGISTRY: [Shard; SHARDS] = [const { Shard(Mutex::new(Table::new())) }; SHARDS];
+static REGISTRY: [Shard; SHARDS] = [const { Shard(Mutex::new(Queue::new())) }; SHARDS];
 
 impl Shard {
     #[inline]
-    fn lock(&self) -> MutexGuard<'_, Table<Weak<dyn Listed>>> {
+    fn lock(&self) -> MutexGuard<'_, Queue<Weak<dyn Listed>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -44,7 +44,7 @@ impl Shard {
 /// Keeps something in the dump until this is dropped.
 pub(crate) struct Listing {
     shard: &'static Shard,
-    key: usize,
+    ticket: Ticket,
 }
 
 opaque_debug!(Listing);
@@ -53,15 +53,15 @@ impl Listing {
     #[inline]
     pub(crate) fn new(listed: Weak<dyn Listed>) -> Self {
         let shard = Shard::of_this_thread();
-        let key = shard.lock().insert(listed);
-        Self { shard, key }
+        let ticket = shard.lock().push(listed);
+        Self { shard, ticket }
     }
 }
 
 impl Drop for Listing {
     #[inline]
     fn drop(&mut self) {
-        let _listed = self.shard.lock().remove(self.key);
+        let _listed = self.shard.lock().remove(self.ticket);
     }
 }
 
@@ -69,10 +69,10 @@ impl Drop for Listing {
 pub(crate) fn all_rows() -> Vec<Row> {
     let mut rows = Vec::new();
     for shard in &REGISTRY {
-        let end = shard.lock().end();
-        for start in (0..end).step_by(CHUNK) {
-            let chunk = Vec::from_iter(shard.lock().chunk(start).map(|(_, it)| it.clone()));
-            for listed in chunk.iter().filter_map(Weak::upgrade) {
+        let (mut chunks, mut chunk) = (Chunks::default(), Vec::new());
+        while !chunks.are_read() {
+            chunks.read(&shard.lock(), |_, listed| chunk.push(listed.clone()));
+            for listed in chunk.drain(..).filter_map(|listed| listed.upgrade()) {
                 listed.list(&mut rows);
             }
         }

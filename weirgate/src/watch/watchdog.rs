@@ -1,8 +1,8 @@
-//! The one thread that looks at long waits. It sleeps while there are none.
+//! The one thread that looks at long waits. It ends when there are none.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::sync::{LazyLock, Weak};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -24,43 +24,55 @@ struct Watch {
     runtime: Option<Handle>,
 }
 
-static WATCHDOG: LazyLock<Sender<Watch>> = LazyLock::new(|| {
-    let (sender, watches) = channel();
-    let thread = thread::Builder::new().name("weirgate-watch".to_owned());
-    if let Err(error) = thread.spawn(move || run(&watches)) {
-        tracing::error!(%error, "the watchdog has no thread, so hangs will go unnoticed");
-    }
-    sender
-});
+/// `None` while there is no thread.
+static WATCHDOG: Mutex<Option<Sender<Watch>>> = Mutex::new(None);
+
+fn lock() -> MutexGuard<'static, Option<Sender<Watch>>> {
+    WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Has `watched` checked now, and then for as long as it asks. Hold no lock.
 #[cold]
 pub(crate) fn watch(watched: Weak<dyn Watched>) {
     // Loom's locks work only on its own threads, so a model plays the watchdog itself.
-    if cfg!(not(weirgate_loom)) {
-        _ = WATCHDOG.send(Watch {
-            watched,
-            subscriber: dispatcher::get_default(Dispatch::clone),
-            runtime: Handle::try_current().ok(),
-        });
+    if cfg!(weirgate_loom) {
+        return;
     }
+    let watch = Watch {
+        watched,
+        subscriber: dispatcher::get_default(Dispatch::clone),
+        runtime: Handle::try_current().ok(),
+    };
+    let mut watchdog = lock();
+    if watchdog.is_none() {
+        let (sender, watches) = channel();
+        let thread = thread::Builder::new().name("weirgate-watch".to_owned());
+        if let Err(error) = thread.spawn(move || run(&watches)) {
+            drop(watchdog);
+            return tracing::error!(%error, "the watchdog has no thread, so a hang may go unnoticed");
+        }
+        *watchdog = Some(sender);
+    }
+    _ = watchdog.as_ref().map(|sender| sender.send(watch));
 }
 
 fn run(watches: &Receiver<Watch>) {
     let mut due = BTreeMap::<(Instant, u64), Watch>::new();
     for number in 0.. {
-        let wait = due
-            .first_key_value()
-            .map(|it| it.0.0.saturating_duration_since(Instant::now()));
-        let watch = match wait.unwrap_or(Duration::MAX) {
-            Duration::ZERO => due.pop_first().expect("one is due").1,
-            wait => match watches.recv_timeout(wait) {
-                Ok(watch) => watch,
-                Err(RecvTimeoutError::Timeout) => continue,
-                Err(RecvTimeoutError::Disconnected) => return,
-            },
+        let first = due.first_key_value().map(|(&(first, _), _)| first);
+        let watch = match first.map(|first| first.saturating_duration_since(Instant::now())) {
+            Some(Duration::ZERO) => due.pop_first().map(|(_, watch)| watch),
+            Some(wait) => watches.recv_timeout(wait).ok(),
+            None => {
+                let mut watchdog = lock();
+                let Ok(watch) = watches.try_recv() else {
+                    *watchdog = None;
+                    return;
+                };
+                Some(watch)
+            }
         };
-        if let Some(delay) = watch.check() {
+        if let Some((delay, watch)) = watch.and_then(|watch| Some((watch.check()?, watch))) {
             due.insert((Instant::now() + delay, number), watch);
         }
     }
