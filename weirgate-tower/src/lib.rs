@@ -6,6 +6,7 @@
 //! | [`LimitLayer`] | any service | a [`LimitError`] |
 //!
 //! With the `axum` feature, `Connections` is a listener that holds a permit for each connection.
+//! With `debug-page`, which is on by default, `DebugPage` serves [`weirgate::dump()`].
 //!
 //! ```
 //! use axum::{Router, routing::get};
@@ -20,12 +21,16 @@
 mod call;
 #[cfg(feature = "axum")]
 mod connections;
+#[cfg(feature = "debug-page")]
+mod debug_page;
 mod held;
 mod limit;
 mod overload;
 
 #[cfg(feature = "axum")]
 pub use connections::{Connection, Connections};
+#[cfg(feature = "debug-page")]
+pub use debug_page::DebugPage;
 pub use limit::{Limit, LimitError, LimitFuture, LimitLayer};
 pub use overload::{
     ClientStalled, Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked,

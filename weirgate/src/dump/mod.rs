@@ -1,5 +1,8 @@
 //! A picture of all live work, for when a program hangs.
 
+#[cfg(feature = "serde")]
+mod serialize;
+
 use std::fmt::{self, Formatter};
 
 pub use crate::watch::{Entry, Kind, Load};
@@ -26,6 +29,10 @@ pub fn dump() -> Dump {
 }
 
 /// What [`dump`](dump()) saw. It prints as a tree.
+///
+/// With the `serde` feature it is `Serialize`. Each field keeps its name, and is there even when it is
+/// null. A site is `"file:line"`, a duration is in seconds, a kind is in lower case, and the limit of
+/// something unlimited is null.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Dump {
