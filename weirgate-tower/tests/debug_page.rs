@@ -155,7 +155,7 @@ async fn a_stall_comes_first_and_each_limiter_has_a_bar() {
     let stuck = Limiter::builder(1, 1).name("a stuck one");
     let stuck = stuck.stall_after(Duration::from_millis(20)).build();
     let _permit = stuck.try_acquire().unwrap();
-    let _waiter = stuck.try_submit(async {}).unwrap();
+    let _waiter = stuck.submit(async {});
     root("a stuck one", |it| it["load"]["stalled_for"].is_number()).await;
 
     let page = fetch("html").await;
