@@ -344,6 +344,10 @@ pub(crate) fn note<N: IntoIterator<Item = Need>>(cx: &Context<'_>, needs: impl F
 fn question_about(cx: &Context<'_>) -> Option<(u64, bool)> {
     let (probe, job) = local(|local| (local.waker.borrow().clone(), local.pool_job.get()));
     if let Some(job) = job.filter(|_| probe.is_none()) {
+        // A waker with no data wakes nobody, so the job is only taking a look.
+        if cx.waker().data().is_null() {
+            return None;
+        }
         let waker = cx.waker().clone();
         let _stale = lock(&BLOCKED).insert(job.0, waker);
     }

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Handle;
+use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, dispatcher};
 
 use crate::error::Panic;
@@ -31,7 +32,7 @@ fn lock() -> MutexGuard<'static, Option<Sender<Watch>>> {
     WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Has `watched` checked now, and then for as long as it asks. Hold no lock.
+/// Has `watched` checked soon, and then for as long as it asks. Hold no lock.
 #[cold]
 pub(crate) fn watch(watched: Weak<dyn Watched>) {
     // Loom's locks work only on its own threads, so a model plays the watchdog itself.
@@ -60,8 +61,8 @@ fn run(watches: &Receiver<Watch>) {
     let mut due = BTreeMap::<(Instant, u64), Watch>::new();
     for number in 0.. {
         let first = due.first_key_value().map(|(&(first, _), _)| first);
-        let watch = match first.map(|first| first.saturating_duration_since(Instant::now())) {
-            Some(Duration::ZERO) => due.pop_first().map(|(_, watch)| watch),
+        // New watches are taken in first, as slow checks can leave one due at all times.
+        let new = match first.map(|first| first.saturating_duration_since(Instant::now())) {
             Some(wait) => watches.recv_timeout(wait).ok(),
             None => {
                 let mut watchdog = lock();
@@ -72,7 +73,11 @@ fn run(watches: &Receiver<Watch>) {
                 Some(watch)
             }
         };
-        if let Some((delay, watch)) = watch.and_then(|watch| Some((watch.check()?, watch))) {
+        if let Some(watch) = new {
+            due.insert((Instant::now(), number), watch);
+        } else if let Some((_, watch)) = due.pop_first()
+            && let Some(delay) = watch.check()
+        {
             due.insert((Instant::now() + delay, number), watch);
         }
     }
@@ -84,7 +89,11 @@ impl Watch {
         let _runtime = self.runtime.as_ref().map(Handle::enter);
         let check = || self.watched.upgrade()?.check();
         // A subscriber is user code, and one that panics must not end the watch.
-        let checked = Panic::catch(|| dispatcher::with_default(&self.subscriber, check));
+        let checked = Panic::catch(|| match self.subscriber.is::<NoSubscriber>() {
+            // One may have been installed since, and tracing would cache that nobody listens.
+            true => check(),
+            false => dispatcher::with_default(&self.subscriber, check),
+        });
         checked.unwrap_or(Some(Duration::from_secs(1)))
     }
 }

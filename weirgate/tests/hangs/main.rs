@@ -4,5 +4,6 @@
 mod deadlocks;
 mod dump;
 mod events;
+mod races;
 mod stalls;
 mod unpolled;
