@@ -18,6 +18,7 @@ use crate::context::HoldIfLate;
 use crate::error::TaskError;
 use crate::limit::{Limiter, Patience, Stats};
 use crate::task::{Drained, Executor, Setup, Task, boxed_if_large};
+use crate::watch::Site;
 pub use builder::PoolBuilder;
 use threads::PoolThreads;
 
@@ -99,8 +100,14 @@ impl Pool {
     }
 
     /// As `submit`, but with no context, and the job waits for room if the pool is full.
-    pub(crate) fn submit_when_room(&self, job: impl FnOnce() + Send + 'static) -> Task<()> {
-        self.start(job, Setup::blocking(false), Patience::Room)
+    pub(crate) fn submit_when_room(
+        &self,
+        site: Site,
+        job: impl FnOnce() + Send + 'static,
+    ) -> Task<()> {
+        let mut setup = Setup::blocking(false);
+        setup.site = site;
+        self.start(job, setup, Patience::Room)
     }
 
     #[track_caller]

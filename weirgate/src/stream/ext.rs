@@ -189,6 +189,7 @@ pub trait FlowExt: Stream + Sized {
     ///
     /// Only once the pool closes: an item is [`Cancelled`](crate::Rejected::Cancelled) if it was
     /// waiting then, and [`Closed`](crate::Rejected::Closed) if it is taken later.
+    #[track_caller]
     #[doc(alias("par_map", "parallel"))]
     fn map_cpu<F, T, R>(self, pool: &Pool, f: F) -> MapCpu<Self, F, T, R>
     where

@@ -46,6 +46,7 @@ pin_project! {
 }
 
 impl<S, F, T, R> MapCpu<S, F, T, R> {
+    #[track_caller]
     pub(crate) fn new(input: S, pool: &Pool, f: F) -> Self
     where
         S: Stream<Item = T>,

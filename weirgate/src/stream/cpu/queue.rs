@@ -8,6 +8,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -17,6 +18,7 @@ use crate::error::{Panic, Rejected};
 use crate::pool::Pool;
 use crate::sync::{AtomicBool, Mutex, MutexGuard, Ordering, register, wake};
 use crate::task::Task;
+use crate::watch::Site;
 
 /// How many batches a job maps before it goes to the back of the pool's queue: about 1 ms of work.
 const BATCHES_PER_JOB: usize = 10;
@@ -29,6 +31,7 @@ pub(super) enum Outcome<R> {
 
 struct Shared<T, R> {
     pool: Pool,
+    site: Site,
     threads: usize,
     is_stopped: AtomicBool,
     state: Mutex<State<T, R>>,
@@ -57,6 +60,7 @@ pub(super) struct BatchQueue<T, R> {
 }
 
 impl<T, R> BatchQueue<T, R> {
+    #[track_caller]
     pub(super) fn new(pool: &Pool) -> Self {
         let state = State {
             waiting: BTreeMap::new(),
@@ -70,6 +74,7 @@ impl<T, R> BatchQueue<T, R> {
         };
         let shared = Shared {
             pool: pool.clone(),
+            site: Location::caller(),
             threads: pool.stats().limit,
             is_stopped: AtomicBool::new(false),
             state: Mutex::new(state),
@@ -196,7 +201,9 @@ impl<T: Send + 'static, R: Send + 'static> BatchJob<T, R> {
         F: FnOnce(T) -> R + Clone + Send + 'static,
     {
         let shared = self.shared.clone();
-        let task = shared.pool.submit_when_room(move || self.run(f));
+        let task = shared
+            .pool
+            .submit_when_room(shared.site, move || self.run(f));
         let mut state = shared.state.lock();
         state.tasks.push(task);
         let _unwanted = if shared.is_stopped.load(Ordering::Relaxed) {

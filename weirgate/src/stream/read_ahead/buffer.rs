@@ -21,7 +21,8 @@ use crate::context::Context;
 use crate::error::TaskError;
 use crate::sparse::shrink_if_sparse;
 use crate::sync::{AtomicU64, AtomicUsize, Mutex, Ordering::Relaxed, register, wake};
-use crate::task::{Task, spawn};
+use crate::task::{Executor, Job, Setup, Task, never_fails};
+use crate::watch::Site;
 
 struct Buffer<T> {
     state: Mutex<State<T>>,
@@ -53,7 +54,7 @@ pub(super) struct ReadAhead<T> {
 }
 
 impl<T> ReadAhead<T> {
-    pub(super) fn start<S>(input: S, capacity: usize, overflow: Overflow) -> Self
+    pub(super) fn start<S>(input: S, capacity: usize, overflow: Overflow, site: Site) -> Self
     where
         S: Stream<Item = T> + Send + 'static,
         T: Send + 'static,
@@ -81,8 +82,12 @@ impl<T> ReadAhead<T> {
             let mut input = pin!(input);
             std::future::poll_fn(|cx| feeder.poll_feed(input.as_mut(), cx)).await;
         };
+        let mut setup = Setup::new(Context::current());
+        setup.site = site;
+        let (job, task) = Job::new(feed, setup, never_fails);
+        Executor::spawn_here(job);
         Self {
-            task: Some(spawn(feed, Context::current())),
+            task: Some(task),
             buffer,
             batch: VecDeque::new(),
             overflow,

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -14,6 +15,7 @@ use crate::error::nonzero;
 use crate::sparse::shrink_if_sparse;
 use crate::stream::ops::common::fused::Fused;
 use crate::stream::ops::common::read_budget::ReadBudget;
+use crate::watch::Site;
 
 pin_project! {
     /// The stream of [`concat_map_eager`](crate::FlowExt::concat_map_eager).
@@ -26,6 +28,7 @@ pin_project! {
         limit: usize,
         buffer: usize,
         read_budget: ReadBudget,
+        site: Site,
     }
 }
 
@@ -39,6 +42,7 @@ impl<S, F, R> ConcatMapEager<S, F, R> {
             limit: nonzero("limit", limit),
             buffer: nonzero("buffer", buffer),
             read_budget: ReadBudget::default(),
+            site: Location::caller(),
         }
     }
 }
@@ -61,8 +65,8 @@ where
                 if this.inners.len() < *this.limit
                     && let Some(item) = ready!(this.input.as_mut().poll_next(cx))
                 {
-                    let inner =
-                        ReadAhead::start(Box::pin((this.f)(item)), *this.buffer, Overflow::Wait);
+                    let inner = Box::pin((this.f)(item));
+                    let inner = ReadAhead::start(inner, *this.buffer, Overflow::Wait, this.site);
                     this.inners.push_back(inner);
                     return Poll::Ready(true);
                 }

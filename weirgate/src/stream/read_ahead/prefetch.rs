@@ -1,6 +1,7 @@
 //! Reading ahead of the consumer.
 
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -10,6 +11,7 @@ use super::buffer::{ReadAhead, resume_failure};
 use super::overflow::Overflow;
 use crate::error::nonzero;
 use crate::stream::hint::hint_plus;
+use crate::watch::Site;
 
 /// The stream of [`prefetch`](crate::FlowExt::prefetch).
 #[must_use = "streams do nothing unless polled, and dropping this one cancels its task"]
@@ -19,6 +21,7 @@ pub struct Prefetch<S, T> {
     reader: Option<ReadAhead<T>>,
     capacity: usize,
     overflow: Overflow,
+    site: Site,
 }
 
 // The input is pinned only on its task, and the items never are.
@@ -35,6 +38,7 @@ impl<S, T> Prefetch<S, T> {
                 Overflow::Wait | Overflow::DropOldest => nonzero("capacity", capacity),
             },
             overflow,
+            site: Location::caller(),
         }
     }
 
@@ -58,7 +62,7 @@ where
         let this = self.get_mut();
         let reader = this.reader.get_or_insert_with(|| {
             let input = this.input.take().expect("polled after it failed to start");
-            ReadAhead::start(input, this.capacity, this.overflow)
+            ReadAhead::start(input, this.capacity, this.overflow, this.site)
         });
         Poll::Ready(ready!(reader.poll_next(cx)).unwrap_or_else(|error| resume_failure(error)))
     }
