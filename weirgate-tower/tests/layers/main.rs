@@ -7,6 +7,7 @@ mod admission;
 mod bodies;
 mod grpc;
 mod grpc_web;
+mod hangs;
 mod in_process;
 mod options;
 mod shutdown;

@@ -4,6 +4,8 @@
 mod deadlocks;
 mod dump;
 mod events;
+mod nestings;
 mod races;
+mod sites;
 mod stalls;
 mod unpolled;
