@@ -4,7 +4,7 @@
 //! members, so memory follows use and the front is never a gap.
 
 use std::collections::VecDeque;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::Range;
 
 /// A queue does not give back room for fewer members than this.
 const KEPT_CAPACITY: usize = 2048;
@@ -22,25 +22,6 @@ pub(crate) struct Queue<T> {
 impl<T> Default for Queue<T> {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl<T> Index<Ticket> for Queue<T> {
-    type Output = T;
-
-    #[inline]
-    fn index(&self, ticket: Ticket) -> &T {
-        let member = self
-            .position(ticket)
-            .and_then(|it| self.entries[it].1.as_ref());
-        member.expect("it is in the queue")
-    }
-}
-
-impl<T> IndexMut<Ticket> for Queue<T> {
-    #[inline]
-    fn index_mut(&mut self, ticket: Ticket) -> &mut T {
-        self.get_mut(ticket).expect("it is in the queue")
     }
 }
 
@@ -76,12 +57,6 @@ impl<T> Queue<T> {
             len: 0,
             next_ticket: 0,
         }
-    }
-
-    /// The ticket that the next member gets.
-    #[inline]
-    pub(crate) fn next_ticket(&self) -> Ticket {
-        self.next_ticket
     }
 
     #[inline]

@@ -142,11 +142,24 @@ impl<W> Admission<W> {
 
     /// Puts a waiter whose slot was [taken back](Self::take_back) in its old place, if need be past
     /// the queue's capacity.
-    pub(super) fn requeue(&mut self, ticket: Ticket, who: W, terms: &Terms, due: Option<Instant>) {
+    pub(super) fn requeue(
+        &mut self,
+        ticket: Ticket,
+        who: W,
+        terms: &Terms,
+        due: Option<Instant>,
+    ) -> Result<(), Rejected> {
+        if self.is_closed {
+            self.unstarted.count_refusal(Rejected::Cancelled);
+            return Err(Rejected::Cancelled);
+        }
         self.index_for(terms);
+        // It had its slot in time, so it may still take one that is free.
+        let due = due.filter(|_| !self.fits(terms));
         self.held_up += 1;
         self.queue.put_back(ticket, Waiter { who, due });
         self.count_queued(ticket, terms);
+        Ok(())
     }
 
     #[inline(always)]
@@ -175,9 +188,9 @@ impl<W> Admission<W> {
         self.queue.get_mut(ticket).map(|waiter| &mut waiter.who)
     }
 
-    /// When a waiter's `max_wait` ends.
-    pub(super) fn due(&mut self, ticket: Ticket) -> Option<Instant> {
-        self.queue.get_mut(ticket)?.due
+    /// When a waiter's `max_wait` ends, if it is still queued.
+    pub(super) fn due(&mut self, ticket: Ticket) -> Option<Option<Instant>> {
+        Some(self.queue.get_mut(ticket)?.due)
     }
 
     /// Takes a waiter out of the queue: refused for `reason`, or else withdrawn.

@@ -10,15 +10,17 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::admission::{Arrival, Patience};
-use super::callers::{Caller, CallerKey, Stage as Listed};
+use super::grants::SharedTerms;
 use super::shared::{Pressure, Shared};
-use super::state::Waiter;
+use super::state::{Verdict, Waiter};
 use super::stats::Event;
 use super::terms::Terms;
 use crate::error::Rejected;
 use crate::owner::Ending;
 use crate::queue::Ticket;
-use crate::watch::{Activity, Kind, Origin, Site, Stamp, probe};
+use crate::task::JobQueue;
+use crate::watch::probe::{self, Need, Waiting};
+use crate::watch::{Activity, Record, Site};
 
 #[derive(Clone, Copy)]
 pub(super) enum Stage {
@@ -32,28 +34,26 @@ pub(super) enum Stage {
 
 /// How a claim refers to its limiter: a `run` borrows it, and a permit shares it.
 pub(super) trait SharedRef: Deref<Target = Shared> {
-    const KIND: Kind;
+    const IS_RUN: bool;
 }
 
 impl SharedRef for &Shared {
-    const KIND: Kind = Kind::Run;
+    const IS_RUN: bool = true;
 }
 
 impl SharedRef for Arc<Shared> {
-    const KIND: Kind = Kind::Permit;
+    const IS_RUN: bool = false;
 }
 
 /// What one caller has of a limiter. Dropping it gives that up.
 pub(super) struct Claim<S: SharedRef> {
     pub(super) shared: S,
     pub(super) stage: Stage,
-    /// `None` if they are plain. They move to the limiter's list on arrival.
-    terms: Option<Box<Terms>>,
+    terms: SharedTerms,
     site: Site,
-    /// Its place in the limiter's list of callers.
-    key: Option<CallerKey>,
-    /// The address of the waker in that list, or 0.
-    listed_waker: usize,
+    /// A `run` that gets its slot at once has none until it first returns `Pending`.
+    pub(super) record: Option<Record>,
+    nesting: Option<Box<Nesting>>,
     /// When it got its slot, if that is measured.
     held_since: Option<Instant>,
     /// How the slot is counted when it goes back. `None` while it is unused.
@@ -62,37 +62,34 @@ pub(super) struct Claim<S: SharedRef> {
     pub(super) is_revocable: AtomicBool,
 }
 
+/// For a holder whose work has waited for something of ours, and so may be part of a deadlock.
+struct Nesting {
+    /// Its place among the limiter's nested holders.
+    ticket: Ticket,
+    /// The address of the waker that is kept there.
+    waker: usize,
+}
+
 impl<S: SharedRef> Claim<S> {
     #[track_caller]
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(shared: S, terms: &Terms) -> Self {
-        let identified = shared.identify(terms);
-        let terms = identified.as_ref().unwrap_or(terms);
         Self {
-            shared,
             stage: Stage::New(terms.max_wait),
-            terms: terms.boxed(),
+            terms: shared.keep(terms),
             site: terms.site_or_caller(),
-            key: None,
-            listed_waker: 0,
+            shared,
+            record: None,
+            nesting: None,
             held_since: None,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
     }
 
-    /// A `run` is pinned, and needs its id before it is listed. A permit moves, and is always listed.
-    #[inline(always)]
-    fn id(&self, key: Option<CallerKey>) -> Activity {
-        match key.filter(|_| S::KIND == Kind::Permit) {
-            Some(key) => Activity::at(&*self.shared).nth(key),
-            None => Activity::at(self),
-        }
-    }
-
-    #[inline(always)]
-    fn caller(&self, key: CallerKey, stage: Listed, origin: Origin) -> Caller {
-        Caller::new(stage, self.id(Some(key)), S::KIND, self.site, origin)
+    #[inline]
+    fn terms(&self) -> &Terms {
+        self.terms.as_deref().unwrap_or(Terms::PLAIN)
     }
 
     /// Takes a slot now, or is refused.
@@ -100,9 +97,18 @@ impl<S: SharedRef> Claim<S> {
     pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
         if self.take_fast().is_none() {
             self.shared.shed(Pressure::Busy)?;
-            self.arrive_locked(None, None);
+            self.try_locked()?;
         }
         self.decision(None)
+    }
+
+    #[inline(never)]
+    fn try_locked(&mut self) -> Result<(), Rejected> {
+        let terms = self.terms();
+        self.shared
+            .edit(|state, _| state.admission.arrive(terms, Patience::None))?;
+        self.stage = Stage::Holding;
+        Ok(())
     }
 
     /// See [`Shared::take_fast`].
@@ -121,98 +127,144 @@ impl<S: SharedRef> Claim<S> {
     pub(super) fn arrive(&mut self, waker: &Waker, due: Option<Instant>) {
         if self.terms.is_none() && self.shared.shed(Pressure::Full).is_err() {
             self.stage = Stage::Refused(Rejected::Full);
-        } else if self.arrive_locked(Some(waker.clone()), due) {
-            self.refresh(waker, due);
-        }
-    }
-
-    /// It waits only if it has a waker. True if that wait may be over already.
-    #[inline(never)]
-    fn arrive_locked(&mut self, mut waker: Option<Waker>, due: Option<Instant>) -> bool {
-        let patience = waker.as_ref().map_or(Patience::None, |_| Patience::Slot);
-        let (mut own_terms, origin) = (self.terms.take(), Origin::here());
-        let mut may_be_decided = false;
-        (self.stage, self.key) = self.shared.edit(|state, _| {
-            let terms = own_terms.as_deref().unwrap_or(Terms::PLAIN);
-            let (admission, callers) = (&mut state.admission, &mut state.callers);
-            let (stage, key) = match admission.arrive(terms, patience) {
-                Err(reason) => return (Stage::Refused(reason), None),
-                Ok(Arrival::Granted) => {
-                    let key = callers.insert(|key| self.caller(key, Listed::Holding, origin));
-                    (Stage::Holding, key)
-                }
-                Ok(Arrival::MustWait) => {
-                    may_be_decided = admission.may_decide_newcomer();
-                    let key = callers.insert(|key| self.caller(key, Listed::Queued, origin));
-                    let waiter = || Waiter::Caller(waker.take().expect("it is patient"), key);
-                    let ticket = admission.enqueue(waiter, terms, due);
-                    callers.list[key].ticket = ticket;
-                    (Stage::Queued(ticket), key)
-                }
-            };
-            callers.list[key].terms = own_terms.take();
-            (stage, Some(key))
-        });
-        may_be_decided
-    }
-
-    /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
-    #[inline]
-    pub(super) fn refresh(&mut self, waker: &Waker, due: Option<Instant>) {
-        let (Stage::Queued(ticket), Some(key)) = (self.stage, self.key) else {
             return;
-        };
-        let (mut _stale, now) = (None, Stamp::now());
-        let mut state = self.shared.lock();
-        match state.callers.list[key].stage() {
-            Listed::Granted(_) | Listed::Holding => {
-                state.callers.set_stage(key, Listed::Holding);
-                state.callers.list[key].origin.since = now;
-                self.stage = Stage::Holding;
+        }
+        let (terms, mut may_be_decided) = (self.terms(), false);
+        // Cloned and dropped outside the lock, which others may be waiting for.
+        let mut own = Some((waker.clone(), self.terms.clone()));
+        self.stage = self.shared.edit(|state, _| {
+            let admission = &mut state.admission;
+            match admission.arrive(terms, Patience::Slot) {
+                Ok(Arrival::Granted) => return Stage::Holding,
+                Ok(Arrival::MustWait) => may_be_decided = admission.may_decide_newcomer(),
+                Err(reason) => return Stage::Refused(reason),
             }
-            Listed::Refused(reason) => self.stage = Stage::Refused(reason),
-            Listed::Queued => {
-                if let Some(Waiter::Caller(known, _)) = state.admission.waiter(ticket)
-                    && !known.will_wake(waker)
-                {
-                    _stale = Some(mem::replace(known, waker.clone()));
-                }
-            }
-            Listed::TakenBack => {
-                drop(state);
-                self.shared.edit(|state, _| state.requeue(key, waker, due));
+            let waiter = || {
+                own.take()
+                    .map(|it| Waiter::Caller(it.0, it.1))
+                    .expect("taken once")
+            };
+            Stage::Queued(admission.enqueue(waiter, terms, due))
+        });
+        if let Stage::Queued(_) = self.stage {
+            self.record = Some(self.new_record(true));
+            if may_be_decided {
                 self.refresh(waker, due);
             }
         }
     }
 
-    /// Ends a wait that has reached its limit, unless it has just been decided.
-    pub(super) fn time_out(&mut self) {
-        // It goes round again only if its slot had been taken back, and it is first in line.
-        while let Stage::Queued(ticket) = self.stage {
-            let reason = Rejected::TimedOut;
-            self.shared
-                .edit(|state, effects| state.refuse_waiter(ticket, reason, effects));
-            self.refresh(Waker::noop(), None);
+    /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
+    #[inline]
+    pub(super) fn refresh(&mut self, waker: &Waker, due: Option<Instant>) {
+        match self.stage {
+            Stage::Queued(ticket) if self.shared.grants.take(ticket) => self.end_wait(Ok(())),
+            Stage::Queued(ticket) => self.check(ticket, Some(waker), due),
+            _ => {}
         }
     }
 
-    /// How a wait that began at `since`, if it is measured, has ended.
+    /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
+    #[inline(never)]
+    pub(super) fn check(&mut self, ticket: Ticket, waker: Option<&Waker>, due: Option<Instant>) {
+        let (mut _stale_waker, mut _stale_waiter, mut has_returned) = (None, None, false);
+        let verdict = self
+            .shared
+            .edit(|state, _| match (state.admission.waiter(ticket), waker) {
+                (Some(Waiter::Caller(known, _)), Some(waker)) => {
+                    _stale_waker =
+                        (!known.will_wake(waker)).then(|| mem::replace(known, waker.clone()));
+                    None
+                }
+                (Some(_), _) => {
+                    _stale_waiter = state.admission.remove(ticket, Some(Rejected::TimedOut));
+                    Some(Err(Rejected::TimedOut))
+                }
+                (None, _) => match state.verdict(&self.shared.grants, ticket) {
+                    Verdict::Granted => Some(Ok(())),
+                    Verdict::Refused(reason) => Some(Err(reason)),
+                    Verdict::TakenBack => {
+                        has_returned = true;
+                        let waiter = Waiter::Caller(
+                            waker.unwrap_or(Waker::noop()).clone(),
+                            self.terms.clone(),
+                        );
+                        state
+                            .admission
+                            .requeue(ticket, waiter, self.terms(), due)
+                            .err()
+                            .map(Err)
+                    }
+                },
+            });
+        match verdict {
+            Some(verdict) => self.end_wait(verdict),
+            None if has_returned => self.check(ticket, waker, due),
+            None => {}
+        }
+    }
+
     #[inline]
+    fn end_wait(&mut self, verdict: Result<(), Rejected>) {
+        self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
+        match verdict {
+            Ok(()) => self.record.iter().for_each(Record::end_wait),
+            Err(_) => self.record = None,
+        }
+    }
+
+    /// What the caller waits for, while it is queued.
+    pub(super) fn need(&self) -> Need {
+        let (Stage::Queued(ticket), Some(record)) = (self.stage, &self.record) else {
+            return Need::Unknown;
+        };
+        let (since, site) = (record.since(), self.site);
+        self.shared.need(Waiting {
+            since,
+            ticket,
+            site,
+        })
+    }
+
+    /// How a wait that began at `since`, if it is measured, has ended.
+    #[inline(always)]
     pub(super) fn decision(&mut self, since: Option<Instant>) -> Result<(), Rejected> {
         match self.stage {
+            Stage::Holding if self.shared.is_metered() => self.report_start(since),
             Stage::Holding => {}
-            Stage::Refused(reason) => {
-                self.release();
-                return Err(reason);
-            }
+            Stage::Refused(reason) => return Err(reason),
             _ => panic!("a limiter's future was polled after it ended"),
         }
-        if self.shared.is_metered() {
-            self.held_since = Some(Instant::now());
-            self.shared.report(|| Event::Waited(since));
-        }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn report_start(&mut self, since: Option<Instant>) {
+        self.held_since = Some(Instant::now());
+        self.shared.report(|| Event::Waited(since));
+    }
+
+    /// A `run` is pinned, and needs an id before it has a record.
+    #[inline(always)]
+    fn id(&self) -> Activity {
+        match &self.record {
+            Some(record) if !S::IS_RUN => record.id(),
+            _ => Activity::at(self),
+        }
+    }
+
+    #[inline(never)]
+    fn new_record(&self, is_waiting: bool) -> Record {
+        let id = S::IS_RUN.then(|| self.id());
+        Record::new(Activity::at(&*self.shared), id, self.site, is_waiting)
+    }
+
+    /// Shows a holder that did not wait in dumps.
+    #[inline]
+    pub(super) fn record_holder(&mut self) {
+        if self.record.is_none() && matches!(self.stage, Stage::Holding) {
+            self.record = Some(self.new_record(false));
+        }
     }
 
     /// Polls the work that holds the slot.
@@ -223,100 +275,94 @@ impl<S: SharedRef> Claim<S> {
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let notes = probe::count_of_notes();
-        let polled = probe::poll_work(self.id(self.key), cx, poll);
+        let polled = probe::poll_work(self.id(), cx, poll);
         if polled.is_pending() {
-            self.list_holder();
-            if self.listed_waker != 0 || probe::count_of_notes() != notes {
-                probe::with_real_waker(cx, |cx| self.list_waker(cx.waker()));
+            self.record_holder();
+            if self.nesting.is_some() || probe::count_of_notes() != notes {
+                self.note_nesting(cx);
             }
         }
         polled
     }
 
-    /// Lists a holder that came by the fast path.
-    #[inline]
-    pub(super) fn list_holder(&mut self) {
-        if self.key.is_none() && matches!(self.stage, Stage::Holding) {
-            self.key = Some(self.insert_holder());
-        }
-    }
-
+    /// Leaves a waker with the limiter, so that the watchdog can ask what the work waits for.
     #[inline(never)]
-    fn insert_holder(&self) -> CallerKey {
-        let origin = Origin::here();
-        let caller = |key| self.caller(key, Listed::Holding, origin);
-        self.shared.lock().callers.insert(caller)
-    }
-
-    #[inline(never)]
-    fn list_waker(&mut self, waker: &Waker) {
-        let address = waker.data().addr();
-        if mem::replace(&mut self.listed_waker, address) != address {
-            let waker = waker.clone();
-            self.change_listing(|caller| caller.waker.replace(waker));
-        }
-    }
-
-    /// What `change` gives is dropped outside the lock.
-    pub(super) fn change_listing<R>(&self, change: impl FnOnce(&mut Caller) -> R) {
-        if let Some(key) = self.key {
-            let _former = change(&mut self.shared.lock().callers.list[key]);
-        }
+    fn note_nesting(&mut self, cx: &mut Context<'_>) {
+        probe::with_real_waker(cx, |cx| {
+            let waker = cx.waker().data().addr();
+            if self.nesting.as_ref().is_some_and(|it| it.waker == waker) {
+                return;
+            }
+            let holder = Need::Work(self.id(), Some(cx.waker().clone()));
+            let mut state = self.shared.lock();
+            let _stale = self
+                .nesting
+                .as_ref()
+                .map(|it| state.nested.remove(it.ticket));
+            let ticket = state.nested.push(holder);
+            drop(state);
+            self.nesting = Some(Box::new(Nesting { ticket, waker }));
+        });
     }
 
     /// Gives up the slot or the place.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release(&mut self) {
-        match (mem::replace(&mut self.stage, Stage::Over), self.key) {
-            (Stage::Holding, None) if !*self.is_revocable.get_mut() && self.release_fast() => {}
-            (Stage::Holding, _) | (_, Some(_)) => self.release_locked(),
+        let is_plain = self.terms.is_none() && self.nesting.is_none();
+        match (mem::replace(&mut self.stage, Stage::Over), self.ending) {
+            (Stage::Holding, Some(ending)) if is_plain && self.shared.release_fast(ending) => {
+                if *self.is_revocable.get_mut() {
+                    self.shared.revocation.remove_listener();
+                }
+            }
+            (stage @ (Stage::Holding | Stage::Queued(..)), _) => self.release_locked(stage),
             _ => return,
         }
+        if self.record.is_some() || self.held_since.is_some() {
+            self.report_end();
+        }
+    }
+
+    #[inline(never)]
+    fn report_end(&mut self) {
+        self.record = None;
         if let Some(since) = self.held_since.filter(|_| self.ending.is_some()) {
             self.shared.report(|| Event::Held(since.elapsed()));
         }
     }
 
-    #[inline(always)]
-    fn release_fast(&self) -> bool {
-        self.ending
-            .is_some_and(|ending| self.shared.release_fast(ending))
-    }
-
     #[inline(never)]
-    fn release_locked(&mut self) {
-        let mut state = self.shared.lock();
-        if *self.is_revocable.get_mut() {
-            self.shared.revocation.remove_listener();
-        }
-        let caller = self.key.take().map(|key| state.callers.remove(key));
-        let terms = caller.as_ref().map_or(Terms::PLAIN, Caller::terms);
-        let is_plain = caller.as_ref().is_none_or(|it| it.terms.is_none());
-        let ending = self
-            .ending
-            .filter(|_| is_plain && state.fast_slots.is_some());
-        let mut state = Some(state);
-        if ending.is_some_and(|ending| self.shared.release_fast_and(ending, || state = None)) {
-            return;
-        }
-        let mut _withdrawn = None;
-        self.shared
-            .edit_locked(state.expect("not released"), |state| match &caller {
-                Some(caller) if caller.stage() == Listed::Queued => {
-                    _withdrawn = state.admission.remove(caller.ticket, None);
+    fn release_locked(&mut self, stage: Stage) {
+        let (was_revocable, nesting) = (*self.is_revocable.get_mut(), self.nesting.take());
+        let (mut withdrawn, mut _nested) = (None, None);
+        self.shared.edit(|state, _| {
+            if was_revocable {
+                self.shared.revocation.remove_listener();
+            }
+            if let Some(nesting) = &nesting {
+                _nested = state.nested.remove(nesting.ticket);
+            }
+            if let Stage::Queued(ticket) = stage {
+                withdrawn = state.admission.remove(ticket, None);
+                if withdrawn.is_some() {
+                    return;
                 }
-                Some(caller) if caller.stage() == Listed::TakenBack => {
-                    state.admission.unstarted.withdrawn += 1;
+                match state.verdict(&self.shared.grants, ticket) {
+                    Verdict::Granted => {}
+                    Verdict::Refused(_) => return,
+                    Verdict::TakenBack => return state.admission.unstarted.withdrawn += 1,
                 }
-                Some(caller) if !caller.has_slot() => {}
-                _ => state.admission.release(self.ending, terms),
-            });
+            }
+            state.admission.release(self.ending, self.terms());
+        });
     }
 }
 
 impl<S: SharedRef> Drop for Claim<S> {
     #[inline]
     fn drop(&mut self) {
-        self.release();
+        if !matches!(self.stage, Stage::Over) {
+            self.release();
+        }
     }
 }

@@ -12,34 +12,30 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::callers::Stage;
 use super::shared::Shared;
-use super::state::Waiter;
 use crate::error::Rejected;
-use crate::queue::Ticket;
-use crate::watch::probe::{self, LONG_WAIT, Need};
-use crate::watch::{Activity, Kind, Site, Stamp, Title};
+use crate::watch::probe::{self, LONG_WAIT, Need, Waiting};
+use crate::watch::{Activity, Title, all_rows};
 
 /// The most steps of a cycle that an event spells out.
 const MOST_SHOWN: usize = 8;
 
-/// A place in the queue of the limiter at this address.
-type Place = (Activity, Ticket);
+/// A wait, and the limiter that it is for.
+type Place = (Waiting, Activity);
 
 #[derive(Default)]
 struct Search {
     limiters: BTreeMap<Activity, Stuck>,
     answers: HashMap<Activity, Vec<Need>>,
-    /// Since when each waits, and where in the user's code.
-    waits: BTreeMap<Place, (Stamp, Site)>,
+    waits: BTreeSet<Place>,
     unvisited: Vec<Arc<Shared>>,
 }
 
 struct Stuck {
     shared: Arc<Shared>,
     moves: u64,
-    /// Each by its title, with the waits that are beneath it.
-    holders: Vec<(String, Vec<Place>)>,
+    /// Each with the waits that are beneath it.
+    holders: Vec<(Activity, Vec<Place>)>,
 }
 
 /// Refuses the newest wait of a deadlock that `shared` is part of. True if there was one.
@@ -49,8 +45,14 @@ pub(super) fn break_at(shared: &Shared) -> bool {
 
 fn try_break(shared: &Shared) -> Option<()> {
     let search = Search::from(shared).filter(|it| it.all_wait_for(Activity::at(shared)))?;
-    let waits = search.waits.iter();
-    let (&(id, ticket), &(since, site)) = waits.max_by_key(|(place, wait)| (wait.0, place.1))?;
+    let &(
+        Waiting {
+            since,
+            ticket,
+            site,
+        },
+        id,
+    ) = search.waits.last()?;
     let Stuck {
         shared: victim,
         moves,
@@ -104,33 +106,22 @@ impl Search {
     }
 
     fn visit(&mut self, shared: Arc<Shared>) -> Option<Stuck> {
-        let (moves, running) = shared.inspect(|state| {
-            let admission = &state.admission;
-            let is_stuck = admission.lacks_slots() && !admission.is_set_from_outside;
-            is_stuck.then(|| (admission.moves, admission.running()))
+        let (moves, running, mut found) = shared.inspect(|state| {
+            let (admission, nested) = (&state.admission, &state.nested);
+            let is_stuck = admission.lacks_slots()
+                && !admission.is_set_from_outside
+                && nested.len() + state.jobs.running == admission.running();
+            let nested = || Vec::from_iter(nested.iter().map(|(_, it)| it.clone()));
+            is_stuck.then(|| (admission.moves, admission.running(), nested()))
         })?;
-        let (mut found, mut is_doubtful) = (Vec::new(), false);
-        shared.each_caller(|caller| {
-            is_doubtful |= caller.has_slot() && caller.waker.is_none();
-            if caller.stage() == Stage::Holding && !is_doubtful {
-                let row = caller.row();
-                let title = Title(row.kind, caller.label.as_deref(), row.site).to_string();
-                found.push((title, Need::Work(caller.id, caller.waker.clone())));
-            }
-        });
-        if is_doubtful {
-            return None;
-        }
-        shared.each_job(|job| {
-            let title = || Title(Kind::Task, None, Some(job.site)).to_string();
-            found.extend((!job.is_queued()).then(|| (title(), job.need())));
-        });
+        shared.each_job(|job| found.extend((!job.is_queued()).then(|| job.need())));
         if found.len() != running {
             return None;
         }
-        let holders = found
-            .into_iter()
-            .map(|(title, it)| Some((title, self.waits_beneath(it)?)));
+        let holders = found.into_iter().map(|holder| match holder {
+            Need::Work(id, _) => Some((id, self.waits_beneath(holder)?)),
+            _ => None,
+        });
         let holders = holders.collect::<Option<_>>()?;
         Some(Stuck {
             shared,
@@ -153,10 +144,14 @@ impl Search {
                     };
                     needs.extend_from_slice(answer);
                 }
-                Need::Slot(limiter, ticket) => {
+                Need::Slot(limiter, waiting) => {
                     let shared = limiter.upgrade()?.downcast::<Shared>().ok()?;
-                    let place = (Activity::at(&*shared), ticket);
-                    self.waits.insert(place, wait_at(&shared, ticket)?);
+                    let due = shared.lock().admission.due(waiting.ticket)?;
+                    if !probe::is_far_off(due) {
+                        return None;
+                    }
+                    let place = (waiting, Activity::at(&*shared));
+                    self.waits.insert(place);
                     self.unvisited.push(shared);
                     places.push(place);
                 }
@@ -169,7 +164,7 @@ impl Search {
         let mut reached = BTreeSet::from([limiter]);
         let leads_there = |reached: &BTreeSet<_>, (id, stuck): &(&Activity, &Stuck)| {
             let mut places = stuck.holders.iter().flat_map(|holder| &holder.1);
-            !reached.contains(*id) && places.any(|place| reached.contains(&place.0))
+            !reached.contains(*id) && places.any(|place| reached.contains(&place.1))
         };
         while let Some((id, _)) = self.limiters.iter().find(|it| leads_there(&reached, it)) {
             reached.insert(*id);
@@ -185,37 +180,25 @@ impl Search {
     }
 
     fn cycle(&self) -> String {
-        let mut steps = BTreeSet::new();
+        let (rows, mut steps) = (all_rows(), BTreeSet::new());
+        let holders = rows
+            .iter()
+            .filter(|it| !it.is_waiting && self.answers.contains_key(&it.id));
+        let titles =
+            HashMap::from_iter(holders.map(|it| (it.id, Title(it.kind, it.name(), it.site))));
         for stuck in self.limiters.values() {
             let held = stuck.shared.title();
             for (holder, places) in &stuck.holders {
-                steps.extend(places.iter().map(|place| {
-                    let (wanted, site) =
-                        (self.limiters[&place.0].shared.title(), self.waits[place].1);
-                    let (file, line) = (site.file(), site.line());
+                let Some(holder) = titles.get(holder) else {
+                    continue;
+                };
+                steps.extend(places.iter().map(|(waiting, limiter)| {
+                    let wanted = self.limiters[limiter].shared.title();
+                    let (file, line) = (waiting.site.file(), waiting.site.line());
                     format!("{holder} holds {held}, and waits at {file}:{line} for {wanted}")
                 }));
             }
         }
         Vec::from_iter(steps.into_iter().take(MOST_SHOWN)).join(" | ")
     }
-}
-
-/// Since when the waiter with `ticket` has waited, and where. `None` if it may yet start or give up.
-fn wait_at(shared: &Shared, ticket: Ticket) -> Option<(Stamp, Site)> {
-    let mut state = shared.lock();
-    let state = &mut *state;
-    if !probe::is_far_off(state.admission.due(ticket)) {
-        return None;
-    }
-    Some(match state.admission.waiter(ticket)? {
-        Waiter::Caller(_, key) => {
-            let caller = &state.callers.list[*key];
-            (caller.origin.since, caller.site)
-        }
-        Waiter::Job(submission) => {
-            let node = submission.job.node();
-            (node.origin.since, node.site)
-        }
-    })
 }

@@ -18,7 +18,7 @@ use crate::error::Rejected;
 use crate::owner::Ending;
 use crate::queue::Ticket;
 use crate::task::{Executor, Failure, Job, JobQueue, QueuedJob, Route, Setup, Task};
-use crate::watch::probe::Need;
+use crate::watch::probe::{Need, Waiting};
 
 impl Shared {
     /// Submits work from the user's code, to run on the current runtime.
@@ -45,9 +45,9 @@ impl Shared {
         terms: &Terms,
         patience: Patience,
     ) -> Task<F::Output> {
-        let identified = self.identify(terms);
-        let terms = identified.as_ref().unwrap_or(terms);
-        let queue: Arc<dyn JobQueue> = match terms.needs_fairness() || terms.id != 0 {
+        let kept = self.keep(terms);
+        let terms = kept.as_deref().unwrap_or(terms);
+        let queue: Arc<dyn JobQueue> = match kept.is_some() {
             true => Arc::new(OnTerms(self.clone(), *terms)),
             false => self.clone(),
         };
@@ -138,8 +138,8 @@ impl JobQueue for Shared {
         self.release_job(ending, Terms::PLAIN, since)
     }
 
-    fn need(&self, ticket: Ticket) -> Need {
-        Need::Slot(self.me.clone(), ticket)
+    fn need(&self, waiting: Waiting) -> Need {
+        Need::Slot(self.me.clone(), waiting)
     }
 }
 
@@ -155,8 +155,8 @@ impl JobQueue for OnTerms {
         self.0.release_job(ending, &self.1, since)
     }
 
-    fn need(&self, ticket: Ticket) -> Need {
-        self.0.need(ticket)
+    fn need(&self, waiting: Waiting) -> Need {
+        self.0.need(waiting)
     }
 }
 

@@ -214,7 +214,7 @@ impl Limiter {
         self.shared.stats_after(|state, effects| {
             (state.admission.limit, state.admission.capacity) = (limit, queue);
             state.admission.is_set_from_outside = true;
-            state.serve(effects);
+            state.serve(&self.shared.grants, effects);
             state.trim_queue(queue, Rejected::Full, effects);
         })
     }

@@ -26,7 +26,7 @@ impl Permit {
     #[inline]
     pub(super) fn new(mut claim: Claim<Arc<Shared>>) -> Self {
         claim.ending = Some(Ending::Completed);
-        claim.list_holder();
+        claim.record_holder();
         Self { claim }
     }
 
@@ -42,9 +42,9 @@ impl Permit {
 
     /// Says what holds this permit, such as a request, for stall warnings and the [`dump`](crate::dump()).
     pub fn set_label(&mut self, label: impl Into<String>) {
-        let label = label.into();
-        self.claim
-            .change_listing(|caller| caller.label.replace(label));
+        if let Some(record) = &self.claim.record {
+            record.set_label(label.into());
+        }
     }
 
     /// Calls `poll`, which polls all the work that this permit is held for.

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::fast_permits::FastPermits;
+use super::grants::{GrantCells, SharedTerms};
 use super::revocation::Revocation;
 use super::state::{Effect, Effects, State};
 use super::stats::{Event, Stats};
@@ -36,6 +37,8 @@ pub(super) enum Pressure {
 pub(super) struct Shared {
     state: Mutex<State>,
     _gap: Gap,
+    pub(super) grants: GrantCells,
+    _gap_after_grants: Gap,
     fast: FastPermits,
     pressure: AtomicU8,
     /// Refusals that were made on `pressure` alone.
@@ -71,6 +74,8 @@ impl Shared {
             site,
             _listing: Listing::new(me.clone()),
             _gap: Gap::default(),
+            grants: GrantCells::new(),
+            _gap_after_grants: Gap::default(),
             fast: FastPermits::new(),
             pressure: AtomicU8::new(Pressure::Unknown as u8),
             next_id: state.admission.is_adaptive().then(|| AtomicU64::new(1)),
@@ -90,11 +95,20 @@ impl Shared {
         shared
     }
 
-    /// `terms` with an id of their own, if the limit is adaptive.
-    #[inline]
-    pub(super) fn identify(&self, terms: &Terms) -> Option<Terms> {
-        let id = self.next_id.as_ref()?.fetch_add(1, Ordering::Relaxed);
-        Some(Terms { id, ..*terms })
+    /// A copy to keep with the work, unless it would be served as plain work is.
+    #[inline(always)]
+    pub(super) fn keep(&self, terms: &Terms) -> SharedTerms {
+        let is_plain = !terms.needs_fairness() && !terms.is_returning && self.next_id.is_none();
+        (!is_plain).then(|| self.copy(terms))
+    }
+
+    #[inline(never)]
+    fn copy(&self, terms: &Terms) -> Arc<Terms> {
+        let id = self
+            .next_id
+            .as_ref()
+            .map_or(0, |it| it.fetch_add(1, Ordering::Relaxed));
+        Arc::new(Terms { id, ..*terms })
     }
 
     /// The state as it is, with the fast path left open. For all but the admission's accounts.
@@ -115,13 +129,7 @@ impl Shared {
     /// Changes the state, then serves the queue.
     #[inline]
     pub(super) fn edit<R>(&self, f: impl FnOnce(&mut State, &mut Effects) -> R) -> R {
-        self.edit_and_spawn(self.lock(), f, |_| ())
-    }
-
-    /// As `edit`, for a caller that has the lock.
-    #[inline]
-    pub(super) fn edit_locked(&self, state: MutexGuard<'_, State>, f: impl FnOnce(&mut State)) {
-        self.edit_and_spawn(state, |state, _| f(state), |()| ());
+        self.edit_and_spawn(f, |_| ())
     }
 
     /// As `edit`. If `f` gives true, `first` runs outside the lock before anyone is told.
@@ -130,7 +138,7 @@ impl Shared {
         first: impl FnOnce(),
         f: impl FnOnce(&mut State, &mut Effects) -> bool,
     ) -> bool {
-        self.edit_and_spawn(self.lock(), f, |is_done| {
+        self.edit_and_spawn(f, |is_done| {
             if *is_done {
                 Panic::contain(first);
             }
@@ -140,12 +148,11 @@ impl Shared {
     #[inline(always)]
     fn edit_and_spawn<R>(
         &self,
-        state: MutexGuard<'_, State>,
         f: impl FnOnce(&mut State, &mut Effects) -> R,
         unlocked: impl FnOnce(&R),
     ) -> R {
         let mut effects = Effects::default();
-        let result = self.edit_but_for_spawn(state, &mut effects, f, unlocked);
+        let result = self.edit_but_for_spawn(&mut effects, f, unlocked);
         if let Some(job) = effects.job {
             job.spawn();
         }
@@ -156,7 +163,7 @@ impl Shared {
     #[inline]
     pub(super) fn edit_and_hand_over(&self, f: impl FnOnce(&mut State)) -> Option<QueuedJob> {
         let mut effects = Effects::default();
-        self.edit_but_for_spawn(self.lock(), &mut effects, |state, _| f(state), |()| ());
+        self.edit_but_for_spawn(&mut effects, |state, _| f(state), |()| ());
         effects.job
     }
 
@@ -174,11 +181,11 @@ impl Shared {
     #[inline(always)]
     fn edit_but_for_spawn<R>(
         &self,
-        mut state: MutexGuard<'_, State>,
         effects: &mut Effects,
         f: impl FnOnce(&mut State, &mut Effects) -> R,
         unlocked: impl FnOnce(&R),
     ) -> R {
+        let mut state = self.lock();
         self.close_fast_path(&mut state);
         let was_active = state.admission.active;
         let mut change = None;
@@ -188,7 +195,7 @@ impl Shared {
 
         let result = f(&mut state, effects);
         let has_released = state.admission.active < was_active;
-        state.serve(effects);
+        state.serve(&self.grants, effects);
         state.admission.forget_time();
 
         let has_news = state.has_news(has_released);
@@ -263,15 +270,8 @@ impl Shared {
     /// Frees the slot of plain work without the lock. False if it needs an edit.
     #[inline]
     pub(super) fn release_fast(&self, ending: Ending) -> bool {
-        self.release_fast_and(ending, || ())
-    }
-
-    /// As `release_fast`, and calls `unlock` before a release is reported.
-    #[inline]
-    pub(super) fn release_fast_and(&self, ending: Ending, unlock: impl FnOnce()) -> bool {
         let is_released = self.fast.release(ending);
         if is_released {
-            unlock();
             self.report(|| Event::EndedFast(ending));
         }
         is_released

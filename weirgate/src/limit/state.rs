@@ -1,26 +1,36 @@
 //! What a limiter keeps under its lock: the admission, and who its waiters are.
 //!
-//! 1. A caller is in the queue exactly while its stage in `callers` says so.
+//! 1. A caller that is no longer queued is in `grants` or in `passed_over`, until it has asked why.
 //! 2. Nothing here runs user code: wakes, spawns and drops are left as [`Effects`].
 
+use std::collections::BTreeMap;
 use std::task::Waker;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::admission::Admission;
-use super::callers::{CallerKey, Callers, Stage};
+use super::grants::{GrantCells, Grants, SharedTerms};
 use super::job_list::JobList;
 use super::watch::Watch;
 use crate::error::Rejected;
 use crate::owner::NodeRef;
-use crate::queue::Ticket;
+use crate::queue::{Queue, Ticket};
 use crate::task::QueuedJob;
+use crate::watch::probe::Need;
 
 pub(super) enum Waiter {
-    /// Runs in its own task once it is woken. With its key in `callers`.
-    Caller(Waker, CallerKey),
+    /// Runs in its own task once it is woken.
+    Caller(Waker, SharedTerms),
     Job(Submission),
+}
+
+/// What became of a caller that has left the queue.
+pub(super) enum Verdict {
+    Granted,
+    Refused(Rejected),
+    /// It was not polled, so its slot went to the next.
+    TakenBack,
 }
 
 pub(super) struct Submission {
@@ -77,8 +87,11 @@ pub(super) struct State {
     pub(super) fast_slots: Option<usize>,
     /// Whether someone waits for the limiter to be idle.
     pub(super) has_idlers: bool,
-    pub(super) callers: Callers,
     pub(super) watch: Watch,
+    pub(super) grants: Grants,
+    pub(super) passed_over: BTreeMap<Ticket, Verdict>,
+    /// The callers that hold a slot and can be asked what they wait for.
+    pub(super) nested: Queue<Need>,
     /// Counts the times that the limiter became idle while someone waited for that.
     pub(super) times_idle: u64,
     /// For a shutdown to stop.
@@ -92,7 +105,9 @@ impl State {
             has_idlers: false,
             admission,
             jobs: JobList::default(),
-            callers: Callers::new(),
+            grants: Grants::default(),
+            passed_over: BTreeMap::new(),
+            nested: Queue::new(),
             watch,
             times_idle: 0,
         }
@@ -100,15 +115,15 @@ impl State {
 
     /// Tells each waiter whose wait is over, and forgets jobs that have ended.
     #[inline(always)]
-    pub(super) fn serve(&mut self, effects: &mut Effects) {
-        while let Some((_, waiter, verdict)) = self.admission.next() {
+    pub(super) fn serve(&mut self, cells: &GrantCells, effects: &mut Effects) {
+        while let Some((ticket, waiter, verdict)) = self.admission.next() {
             match (waiter, verdict) {
-                (Waiter::Caller(waker, key), Ok(())) => {
-                    self.callers.set_stage(key, Stage::Granted(None));
+                (Waiter::Caller(waker, terms), Ok(())) => {
+                    self.grants.insert(cells, ticket, terms);
                     effects.wake(waker);
                 }
                 (Waiter::Job(submission), Ok(())) => self.start(submission, effects),
-                (waiter, Err(reason)) => self.refuse(waiter, reason, effects),
+                (waiter, Err(reason)) => self.refuse(ticket, waiter, reason, effects),
             }
         }
         if self.jobs.is_stale(self.admission.queued()) {
@@ -131,10 +146,10 @@ impl State {
     }
 
     #[cold]
-    fn refuse(&mut self, waiter: Waiter, reason: Rejected, effects: &mut Effects) {
+    fn refuse(&mut self, ticket: Ticket, waiter: Waiter, reason: Rejected, effects: &mut Effects) {
         match waiter {
-            Waiter::Caller(waker, key) => {
-                self.callers.set_stage(key, Stage::Refused(reason));
+            Waiter::Caller(waker, _) => {
+                self.passed_over.insert(ticket, Verdict::Refused(reason));
                 effects.wake(waker);
             }
             Waiter::Job(submission) => effects.refuse(submission, reason),
@@ -157,22 +172,16 @@ impl State {
     ) -> bool {
         let waiter = self.admission.remove(ticket, Some(reason));
         waiter
-            .map(|waiter| self.refuse(waiter, reason, effects))
+            .map(|waiter| self.refuse(ticket, waiter, reason, effects))
             .is_some()
     }
 
-    /// Puts a caller whose slot was taken back first in line.
-    pub(super) fn requeue(&mut self, key: CallerKey, waker: &Waker, due: Option<Instant>) {
-        if self.admission.is_closed {
-            self.admission.unstarted.count_refusal(Rejected::Cancelled);
-            return self
-                .callers
-                .set_stage(key, Stage::Refused(Rejected::Cancelled));
+    /// For a caller that is no longer queued. It may ask once.
+    pub(super) fn verdict(&mut self, cells: &GrantCells, ticket: Ticket) -> Verdict {
+        match self.grants.take(cells, ticket) {
+            Some(_) => Verdict::Granted,
+            None => self.passed_over.remove(&ticket).expect("it asks once"),
         }
-        self.callers.set_stage(key, Stage::Queued);
-        let (caller, waiter) = (&self.callers.list[key], Waiter::Caller(waker.clone(), key));
-        self.admission
-            .requeue(caller.ticket, waiter, caller.terms(), due);
     }
 
     /// Whether there is news for those who wait for the limiter to drain.

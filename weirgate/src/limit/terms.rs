@@ -112,12 +112,6 @@ impl Terms {
         self.site.unwrap_or(Location::caller())
     }
 
-    /// A copy to keep with the work, unless it would be served as plain work is.
-    #[inline]
-    pub(super) fn boxed(&self) -> Option<Box<Self>> {
-        (self.needs_fairness() || self.is_returning || self.id != 0).then(|| Box::new(*self))
-    }
-
     /// Whether the work needs more than first come, first served.
     #[inline]
     pub(super) fn needs_fairness(&self) -> bool {

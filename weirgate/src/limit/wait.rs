@@ -11,7 +11,7 @@ use crate::budget::{STEPS_PER_UNIT, poll_step};
 use crate::clock::{Timer, earliest, has_passed};
 use crate::context::{self, HoldIfLate};
 use crate::error::Rejected;
-use crate::task::{JobQueue, Parker};
+use crate::task::Parker;
 use crate::watch::probe::{self, Need};
 
 pin_project! {
@@ -37,7 +37,7 @@ impl Wait {
     ) -> Poll<Result<(), Rejected>> {
         let polled = self.as_mut().poll_decided(claim, cx);
         if polled.is_pending() {
-            claim.list_holder();
+            claim.record_holder();
             return Poll::Pending;
         }
         Poll::Ready(claim.decision(self.since))
@@ -83,10 +83,10 @@ impl Wait {
         });
         if let Stage::Queued(ticket) = claim.stage {
             if this.timer.as_mut().poll_timeout(*this.due, cx).is_pending() {
-                probe::note(cx, || [claim.shared.need(ticket)]);
+                probe::note(cx, || [claim.need()]);
                 return Poll::Pending;
             }
-            claim.time_out();
+            claim.check(ticket, None, *this.due);
         }
         this.timer.clear();
         Poll::Ready(())
@@ -104,7 +104,7 @@ impl Wait {
             let deadline = context::deadline();
             probe::note(&Context::from_waker(&waker), || {
                 match probe::is_far_off(deadline) {
-                    true => [claim.shared.need(ticket)],
+                    true => [claim.need()],
                     false => [Need::Unknown],
                 }
             });
@@ -112,10 +112,7 @@ impl Wait {
             // A timeout that has fired is no longer in the context, but has signalled its pool job.
             let has_fired = has_passed(deadline) && context::is_cancelled();
             let is_late = has_fired || has_passed(earliest(due, context::deadline()));
-            match is_late {
-                true => claim.time_out(),
-                false => claim.refresh(&waker, due),
-            }
+            claim.check(ticket, (!is_late).then_some(&waker), due);
         }
         claim.decision(since)
     }

@@ -3,13 +3,15 @@
 //! The first caller who has to wait, or finds the queue full, starts the watch. It ends at the first
 //! check that finds no such caller since the one before.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::callers::Stage;
 use super::deadlock;
 use super::shared::Shared;
+use super::state::Verdict;
 use super::stats::Event;
-use crate::queue::Chunks;
+use super::terms::Terms;
+use crate::queue::{Chunks, Ticket};
 use crate::watch::probe::LONG_WAIT;
 use crate::watch::{Age, Inline, Stall, Stamp, Watched};
 
@@ -22,6 +24,8 @@ pub(super) struct Watch {
     /// The callers that had been held up by the last check: with the lock, and without.
     pub(super) held_up: (u64, u64),
     pub(super) stall: Stall,
+    /// When each grant that is still there was first seen.
+    grants: BTreeMap<Ticket, Stamp>,
     /// The count of slots taken and freed when a deadlock was last broken.
     pub(super) broken_at: Option<u64>,
 }
@@ -33,6 +37,7 @@ impl Watch {
             held_up: (0, 0),
             stall: Stall::new(stall_after),
             broken_at: None,
+            grants: BTreeMap::new(),
         }
     }
 }
@@ -45,7 +50,8 @@ impl Watched for Shared {
             let (admission, watch) = (&state.admission, &mut state.watch);
             let held_up = (admission.held_up, self.shed_count());
             let has_callers = admission.queued() > 0 || held_up != watch.held_up;
-            (watch.held_up, watch.is_on) = (held_up, has_callers || state.callers.granted > 0);
+            (watch.held_up, watch.is_on) =
+                (held_up, has_callers || state.grants.len(&self.grants) > 0);
             if !admission.lacks_slots() {
                 watch.stall.clear();
             } else if has_callers {
@@ -70,30 +76,25 @@ impl Watched for Shared {
 impl Shared {
     /// Passes on the slots that callers were given at least `patience` ago, and have not come for.
     pub(super) fn take_back_slots(&self, patience: Duration) {
-        let mut chunks = Chunks::default();
-        while !chunks.are_read() && self.lock().callers.granted > 0 {
-            let (mut granted, mut sites) = (Vec::new(), Vec::new());
-            self.edit(|state, _| {
-                chunks.read(&state.callers.list, |key, caller| {
-                    if let Stage::Granted(seen) = caller.stage() {
-                        granted.push((key, seen.unwrap_or_else(Stamp::now)));
-                    }
-                });
-                for (key, seen) in granted {
-                    if seen.elapsed() < patience {
-                        state.callers.set_stage(key, Stage::Granted(Some(seen)));
-                        continue;
-                    }
-                    state.callers.set_stage(key, Stage::TakenBack);
-                    let caller = &state.callers.list[key];
-                    state.admission.take_back(caller.terms());
-                    sites.push(caller.site);
+        let count = self.edit(|state, _| {
+            let (seen, mut count) = (std::mem::take(&mut state.watch.grants), 0);
+            for ticket in Vec::from_iter(state.grants.tickets(&self.grants).take(Chunks::LEN)) {
+                let since = seen.get(&ticket).copied().unwrap_or_else(Stamp::now);
+                if since.elapsed() < patience {
+                    state.watch.grants.insert(ticket, since);
+                } else if let Some(terms) = state.grants.take(&self.grants, ticket) {
+                    state
+                        .admission
+                        .take_back(terms.as_deref().unwrap_or(Terms::PLAIN));
+                    state.passed_over.insert(ticket, Verdict::TakenBack);
+                    count += 1;
                 }
-            });
-            for site in sites {
-                let limiter = self.title();
-                tracing::info!(%limiter, %site, "took a slot back from a waiter that is not polled");
             }
+            count
+        });
+        if count > 0 {
+            let limiter = self.title();
+            tracing::info!(%limiter, count, "took slots back from waiters that are not polled");
         }
     }
 

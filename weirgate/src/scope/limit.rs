@@ -21,7 +21,7 @@ use crate::owner::Ending;
 use crate::queue::{Queue, Ticket};
 use crate::sync::{Mutex, register, wake};
 use crate::task::{JobQueue, QueuedJob};
-use crate::watch::probe::{self, Need};
+use crate::watch::probe::{self, Need, Waiting};
 
 /// Names a child from its fork to its end.
 pub(super) type ChildId = u64;
@@ -271,7 +271,7 @@ impl Limit {
         };
         let _stale = probe::with_real_waker(cx, |cx| register(slot, cx.waker()));
         drop(state);
-        probe::note(cx, || [self.need(ticket)]);
+        probe::note(cx, || self.scope.get().cloned());
         Poll::Pending
     }
 
@@ -316,7 +316,7 @@ impl JobQueue for Limit {
         started.wake()
     }
 
-    fn need(&self, _: Ticket) -> Need {
+    fn need(&self, _: Waiting) -> Need {
         self.scope.get().cloned().unwrap_or(Need::Unknown)
     }
 }

@@ -10,7 +10,7 @@ use super::outcome::TaskNode;
 use crate::error::TaskError;
 use crate::owner::{self, NodeRef};
 use crate::queue::Ticket;
-use crate::watch::probe::{self, Need};
+use crate::watch::probe::{self, Need, Waiting};
 
 /// Work that runs on its own for as long as this handle is held.
 ///
@@ -61,7 +61,11 @@ impl<T> Task<T> {
             return Need::Unknown;
         };
         match node.data.route.as_ref().zip(self.ticket) {
-            Some((route, ticket)) if node.is_queued() => route.queue.need(ticket),
+            Some((route, ticket)) if node.is_queued() => route.queue.need(Waiting {
+                since: node.origin.since,
+                ticket,
+                site: node.site,
+            }),
             _ => node.need(),
         }
     }

@@ -15,7 +15,7 @@ use crate::error::{Rejected, TaskError};
 use crate::owner::{Ending, NodeRef};
 use crate::queue::Ticket;
 use crate::trampoline;
-use crate::watch::probe::Need;
+use crate::watch::probe::{Need, Waiting};
 
 /// What gives out slots to jobs: a limiter, or a scope's limit.
 pub(crate) trait JobQueue: Send + Sync {
@@ -27,7 +27,7 @@ pub(crate) trait JobQueue: Send + Sync {
     fn release(&self, id: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob>;
 
     /// What a job that is queued waits for.
-    fn need(&self, ticket: Ticket) -> Need;
+    fn need(&self, waiting: Waiting) -> Need;
 }
 
 /// Where a job gets its slot, and then runs.

@@ -26,12 +26,6 @@ impl Activity {
         Self(ptr::from_ref(place).addr() as u64)
     }
 
-    /// For work that moves, and has this place in a list. The hash keeps it clear of addresses.
-    #[inline]
-    pub(crate) fn nth(self, key: u64) -> Self {
-        Self(self.0 ^ (key + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15))
-    }
-
     #[inline]
     pub(crate) fn current() -> Self {
         CURRENT.with(Cell::get)

@@ -14,7 +14,7 @@ pub struct Entry {
     pub kind: Kind,
     /// The name that it was given. For a request, that is its method and path.
     pub name: Option<String>,
-    /// The line that made it. A [`run`](crate::Limiter::run) has none until it first has to wait.
+    /// The line that made it. A [`run`](crate::Limiter::run) has none until its work first yields.
     pub site: Option<&'static Location<'static>>,
     /// How many this entry stands for.
     pub count: usize,

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 
 use super::activity::Activity;
 use super::entry::{Entry, Kind, Load};
 use super::row::{Row, Site};
+use super::stamp::Stamp;
 use super::text::Title;
 
 const MOST_ROOTS: usize = 100;
@@ -26,7 +26,7 @@ pub(crate) fn fold(rows: &[Row]) -> (Vec<Entry>, usize) {
 
 /// The entry of one row.
 pub(crate) fn fold_at(rows: &[Row], id: Activity) -> Option<Entry> {
-    let row = rows.iter().find(|row| row.id == id)?;
+    let row = rows.iter().find(|row| row.id == id && !row.is_waiting)?;
     Some(Tree::new(rows).entry(&[row], 0))
 }
 
@@ -35,6 +35,8 @@ struct Tree<'a> {
     /// For work that waits, or has work beneath it that does: indexes into `titles`.
     waits: HashMap<Activity, BTreeSet<usize>>,
     titles: Vec<String>,
+    /// For a limiter that has waiters: since when, and the index of its title.
+    queues: HashMap<Activity, (Option<Stamp>, usize)>,
     entries: usize,
 }
 
@@ -51,11 +53,13 @@ struct Likeness<'a> {
 
 impl<'a> Tree<'a> {
     fn new(rows: &'a [Row]) -> Self {
-        let waiters = rows.iter().flat_map(|row| &row.details);
-        let mut wanted = HashSet::from_iter(waiters.flat_map(|it| it.waiters.iter().copied()));
+        let waits = rows.iter().filter(|row| row.is_waiting);
+        let mut wanted = HashSet::from_iter(waits.map(|row| row.id));
         wanted.extend(rows.iter().map(|row| row.parent));
         wanted.remove(&Activity::NONE);
-        let known = rows.iter().filter(|row| wanted.contains(&row.id));
+        let known = rows
+            .iter()
+            .filter(|row| !row.is_waiting && wanted.contains(&row.id));
         let by_id = HashMap::from_iter(known.map(|row| (row.id, row)));
         // A younger row has only taken over the address of the parent.
         let parent_of = |row: &Row| {
@@ -68,33 +72,33 @@ impl<'a> Tree<'a> {
             children: HashMap::default(),
             waits: HashMap::default(),
             titles: Vec::new(),
+            queues: HashMap::default(),
             entries: 0,
         };
         let mut numbers = HashMap::default();
         for row in rows {
-            let parent = parent_of(row).map_or(Activity::NONE, |parent| parent.id);
-            tree.children.entry(parent).or_default().push(row);
-            let Some(details) = row.details.as_ref().filter(|it| !it.waiters.is_empty()) else {
+            let parent = parent_of(row);
+            if !row.is_waiting {
+                let parent = parent.map_or(Activity::NONE, |parent| parent.id);
+                tree.children.entry(parent).or_default().push(row);
                 continue;
-            };
-            let title = Title(
-                row.kind,
-                row.name(),
-                row.site.filter(|_| row.name().is_none()),
-            );
-            let number = *numbers
-                .entry(title.to_string())
-                .or_insert_with_key(|title| {
+            }
+            let Some(limiter) = parent else { continue };
+            let (oldest, number) = tree.queues.entry(limiter.id).or_insert_with(|| {
+                let site = limiter.site.filter(|_| limiter.name().is_none());
+                let title = Title(limiter.kind, limiter.name(), site).to_string();
+                let number = numbers.entry(title).or_insert_with_key(|title| {
                     tree.titles.push(title.clone());
                     tree.titles.len() - 1
                 });
-            for waiter in &details.waiters {
-                let mut next = by_id.get(waiter).copied();
-                while let Some(work) = next.filter(|work| work.kind >= Kind::Scope)
-                    && tree.waits.entry(work.id).or_default().insert(number)
-                {
-                    next = parent_of(work);
-                }
+                (row.since, *number)
+            });
+            *oldest = row.since.min(*oldest);
+            let mut next = by_id.get(&row.id).copied();
+            while let Some(work) = next.filter(|work| work.kind >= Kind::Scope)
+                && tree.waits.entry(work.id).or_default().insert(*number)
+            {
+                next = parent_of(work);
             }
         }
         tree
@@ -144,9 +148,15 @@ impl<'a> Tree<'a> {
         let children = ids
             .filter_map(|row| self.children.remove(&row.id))
             .flatten()
-            .collect();
-        let (children, omitted) = self.fold(children, level + 1);
+            .collect::<Vec<_>>();
         let (first, details) = (set[0], || set.iter().flat_map(|row| &row.details));
+        let holders: usize = details().map(|it| it.holders).sum();
+        let unrecorded = holders.saturating_sub(children.len());
+        let (mut children, omitted) = self.fold(children, level + 1);
+        children.extend((unrecorded > 0).then(|| Entry::unrecorded_runs(unrecorded)));
+        let queues = set.iter().filter_map(|row| self.queues.get(&row.id)?.0);
+        let oldest_wait = queues.min().map(Stamp::elapsed);
+        let load = details().filter_map(|it| it.load).reduce(add);
         let waits = self.waits.get(&first.id).into_iter().flatten();
         Entry {
             kind: first.kind,
@@ -165,20 +175,42 @@ impl<'a> Tree<'a> {
                 .collect(),
             deadline_in: details().filter_map(|it| it.deadline_in).min(),
             running: details().filter_map(|it| it.running).reduce(|a, b| a + b),
-            load: details().filter_map(|it| it.load).reduce(add),
+            load: load.map(|load| Load {
+                oldest_wait: oldest_wait.filter(|_| load.waiting > 0),
+                ..load
+            }),
             children,
             omitted,
         }
     }
 }
 
+impl Entry {
+    /// Calls of `run` that are in their first poll.
+    fn unrecorded_runs(count: usize) -> Self {
+        Self {
+            kind: Kind::Run,
+            name: None,
+            site: None,
+            count,
+            age: None,
+            span: None,
+            waiting_for: Vec::new(),
+            deadline_in: None,
+            running: None,
+            load: None,
+            children: Vec::new(),
+            omitted: 0,
+        }
+    }
+}
+
 fn add(a: Load, b: Load) -> Load {
-    let longest = Option::<Duration>::max;
     Load {
         used: a.used.saturating_add(b.used),
         limit: a.limit.saturating_add(b.limit),
         waiting: a.waiting + b.waiting,
-        oldest_wait: longest(a.oldest_wait, b.oldest_wait),
-        stalled_for: longest(a.stalled_for, b.stalled_for),
+        oldest_wait: None,
+        stalled_for: a.stalled_for.max(b.stalled_for),
     }
 }

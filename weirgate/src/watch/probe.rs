@@ -23,6 +23,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::activity::Activity;
+use super::row::Site;
+use super::stamp::Stamp;
 use crate::queue::Ticket;
 use crate::sync::{per_thread, wake};
 
@@ -37,13 +39,21 @@ const TIME_TO_GO_ON: Duration = Duration::from_millis(5);
 #[derive(Clone)]
 pub(crate) enum Need {
     /// A slot of this limiter.
-    Slot(Weak<dyn Any + Send + Sync>, Ticket),
+    Slot(Weak<dyn Any + Send + Sync>, Waiting),
     /// Other work, and what has that polled. A pool job has no waker.
     Work(Activity, Option<Waker>),
     /// More to do, which only the work that awaits this can give it.
     Input,
     /// Something that may come at any time.
     Unknown,
+}
+
+/// A wait in a queue. The newest is the greatest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Waiting {
+    pub(crate) since: Stamp,
+    pub(crate) ticket: Ticket,
+    pub(crate) site: Site,
 }
 
 struct Answer {

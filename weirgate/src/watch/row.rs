@@ -16,6 +16,8 @@ pub(crate) struct Row {
     /// A row whose parent is not listed is a root.
     pub(crate) parent: Activity,
     pub(crate) kind: Kind,
+    /// Whether it only says that the work `id` waits in its parent's queue.
+    pub(crate) is_waiting: bool,
     pub(crate) site: Option<Site>,
     pub(crate) since: Option<Stamp>,
     pub(crate) span: Option<&'static str>,
@@ -29,8 +31,8 @@ pub(crate) struct Details {
     pub(crate) deadline_in: Option<Duration>,
     pub(crate) running: Option<usize>,
     pub(crate) load: Option<Load>,
-    /// The work that waits in this one's queue.
-    pub(crate) waiters: Vec<Activity>,
+    /// How many holders a limiter has, with or without a row.
+    pub(crate) holders: usize,
 }
 
 impl Row {
@@ -40,6 +42,7 @@ impl Row {
             id,
             parent: Activity::NONE,
             kind,
+            is_waiting: false,
             site: Some(site),
             since: None,
             span: None,
@@ -66,17 +69,23 @@ impl Row {
         Self { details, ..self }
     }
 
-    pub(crate) fn named(self, name: Option<&str>) -> Self {
-        match name {
-            Some(name) => self.with(Details {
-                name: Some(name.to_owned()),
-                ..Details::default()
-            }),
-            None => self,
+    /// Makes it the row of a wait, which holds up the work `id`.
+    pub(crate) fn waiting(self, id: Activity) -> Self {
+        Self {
+            id,
+            is_waiting: true,
+            ..self
         }
     }
 
-    pub(super) fn name(&self) -> Option<&str> {
+    pub(super) fn named(self, name: &str) -> Self {
+        self.with(Details {
+            name: Some(name.to_owned()),
+            ..Details::default()
+        })
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
         self.details.as_ref()?.name.as_deref()
     }
 

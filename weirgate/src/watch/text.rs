@@ -77,7 +77,7 @@ impl Entry {
             self.age.map(|age| Age(age).to_string()),
             self.site
                 .is_none()
-                .then(|| "still in its first poll".to_owned()),
+                .then(|| "has just started, or blocks its thread".to_owned()),
             self.running.map(running),
             self.deadline_in
                 .map(|it| format!("deadline in {}", Age(it))),

@@ -1,0 +1,90 @@
+//! Slots that callers have been given, and have not yet come for.
+//!
+//! A grant is in one cell, from which either its caller or the watchdog takes it in one atomic step.
+//! So the caller needs no lock. If its cell is in use, the grant waits under the lock instead.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::terms::Terms;
+use crate::queue::Ticket;
+use crate::sync::{AtomicU64, Ordering};
+
+const CELLS: usize = 16;
+/// Tickets count up from 0, so they never get here.
+const EMPTY: Ticket = Ticket::MAX;
+
+/// A caller's terms, or `None` if they are plain.
+pub(super) type SharedTerms = Option<Arc<Terms>>;
+
+pub(super) struct GrantCells([AtomicU64; CELLS]);
+
+impl GrantCells {
+    pub(super) fn new() -> Self {
+        Self(std::array::from_fn(|_| AtomicU64::new(EMPTY)))
+    }
+
+    /// False if the grant is not there. Under the lock, [`Grants::take`] is sure.
+    #[inline]
+    pub(super) fn take(&self, ticket: Ticket) -> bool {
+        let cell = &self.0[index(ticket)];
+        let taken = cell.compare_exchange(ticket, EMPTY, Ordering::AcqRel, Ordering::Relaxed);
+        taken.is_ok()
+    }
+}
+
+#[inline]
+fn index(ticket: Ticket) -> usize {
+    ticket as usize % CELLS
+}
+
+/// The part that is under the lock.
+#[derive(Default)]
+pub(super) struct Grants {
+    /// For each cell, the last grant in it that had terms. Empty until there is one.
+    terms: Vec<(Ticket, SharedTerms)>,
+    overflow: BTreeMap<Ticket, SharedTerms>,
+}
+
+impl Grants {
+    #[inline(always)]
+    pub(super) fn insert(&mut self, cells: &GrantCells, ticket: Ticket, terms: SharedTerms) {
+        let cell = &cells.0[index(ticket)];
+        if cell.load(Ordering::Relaxed) != EMPTY {
+            self.overflow.insert(ticket, terms);
+            return;
+        }
+        if terms.is_some() {
+            self.terms.resize(CELLS, (EMPTY, None));
+            self.terms[index(ticket)] = (ticket, terms);
+        }
+        cell.store(ticket, Ordering::Release);
+    }
+
+    /// Gives the grant's terms, unless it has been taken.
+    pub(super) fn take(&mut self, cells: &GrantCells, ticket: Ticket) -> Option<SharedTerms> {
+        if !cells.take(ticket) {
+            return self.overflow.remove(&ticket);
+        }
+        let terms = self
+            .terms
+            .get_mut(index(ticket))
+            .filter(|it| it.0 == ticket);
+        Some(terms.and_then(|it| it.1.take()))
+    }
+
+    pub(super) fn tickets(&self, cells: &GrantCells) -> impl Iterator<Item = Ticket> {
+        let cells = cells.0.iter().map(|cell| cell.load(Ordering::Relaxed));
+        cells
+            .filter(|it| *it != EMPTY)
+            .chain(self.overflow.keys().copied())
+    }
+
+    pub(super) fn len(&self, cells: &GrantCells) -> usize {
+        let in_cells = cells
+            .0
+            .iter()
+            .filter(|it| it.load(Ordering::Relaxed) != EMPTY);
+        in_cells.count() + self.overflow.len()
+    }
+}
