@@ -42,10 +42,20 @@ struct Hold {
 }
 
 impl HoldIfLate {
+    /// False if there is certainly no deadline.
+    #[inline(always)]
+    pub(crate) fn may_hold() -> bool {
+        with(|it| it.unshared_deadline.is_some() || it.cancellation.is_some())
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_late() -> bool {
+        Self::may_hold() && has_passed(deadline())
+    }
+
     #[inline(always)]
     pub(crate) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let may_have_one = with(|it| it.unshared_deadline.is_some() || it.cancellation.is_some());
-        match may_have_one && self.is_held(cx) {
+        match Self::may_hold() && self.is_held(cx) {
             true => Poll::Pending,
             false => Poll::Ready(()),
         }

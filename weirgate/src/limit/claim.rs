@@ -209,7 +209,7 @@ impl<S: SharedRef> Claim<S> {
         self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
         match verdict {
             Ok(()) => self.record.iter().for_each(Record::end_wait),
-            Err(_) => self.record = None,
+            Err(_) => self.record.take().into_iter().for_each(Record::recycle),
         }
     }
 
@@ -309,13 +309,14 @@ impl<S: SharedRef> Claim<S> {
     #[inline(always)]
     pub(super) fn release(&mut self) {
         let is_plain = self.terms.is_none() && self.nesting.is_none();
-        match (mem::replace(&mut self.stage, Stage::Over), self.ending) {
+        match (&self.stage, self.ending) {
             (Stage::Holding, Some(ending)) if is_plain && self.shared.release_fast(ending) => {
+                self.stage = Stage::Over;
                 if *self.is_revocable.get_mut() {
                     self.shared.revocation.remove_listener();
                 }
             }
-            (stage @ (Stage::Holding | Stage::Queued(..)), _) => self.release_locked(stage),
+            (Stage::Holding | Stage::Queued(..), _) => self.release_locked(),
             _ => return,
         }
         if self.record.is_some() || self.held_since.is_some() {
@@ -325,14 +326,19 @@ impl<S: SharedRef> Claim<S> {
 
     #[inline(never)]
     fn report_end(&mut self) {
-        self.record = None;
+        self.record.take().into_iter().for_each(Record::recycle);
         if let Some(since) = self.held_since.filter(|_| self.ending.is_some()) {
             self.shared.report(|| Event::Held(since.elapsed()));
         }
     }
 
     #[inline(never)]
-    fn release_locked(&mut self, stage: Stage) {
+    fn release_locked(&mut self) {
+        let queued = match self.stage {
+            Stage::Queued(ticket) => Some(ticket),
+            _ => None,
+        };
+        self.stage = Stage::Over;
         let (was_revocable, nesting) = (*self.is_revocable.get_mut(), self.nesting.take());
         let (mut withdrawn, mut _nested) = (None, None);
         self.shared.edit(|state, _| {
@@ -342,7 +348,7 @@ impl<S: SharedRef> Claim<S> {
             if let Some(nesting) = &nesting {
                 _nested = state.nested.remove(nesting.ticket);
             }
-            if let Stage::Queued(ticket) = stage {
+            if let Some(ticket) = queued {
                 withdrawn = state.admission.remove(ticket, None);
                 if withdrawn.is_some() {
                     return;

@@ -91,18 +91,7 @@ impl Search {
                 search.limiters.insert(id, stuck);
             }
         }
-        let mut answers = search.answers.values();
-        (!answers.any(|needs| search.are_idle_lanes(needs))).then_some(search)
-    }
-
-    /// A map's consumer waits only while a lane has an item. If none has, it has been woken since.
-    fn are_idle_lanes(&self, needs: &[Need]) -> bool {
-        let awaited = needs.iter().filter_map(|need| match need {
-            Need::Work(work, _) => self.answers.get(work),
-            _ => None,
-        });
-        let mut awaited = awaited.peekable();
-        awaited.peek().is_some() && awaited.all(|it| matches!(it[..], [Need::Input]))
+        Some(search)
     }
 
     fn visit(&mut self, shared: Arc<Shared>) -> Option<Stuck> {
@@ -135,7 +124,6 @@ impl Search {
         while let Some(need) = needs.pop() {
             match need {
                 Need::Unknown => return None,
-                Need::Input => {}
                 Need::Work(work, _) if !seen.insert(work) => {}
                 Need::Work(work, waker) => {
                     let answer = match self.answers.entry(work) {

@@ -50,7 +50,8 @@ use crate::task::{boxed_if_large, error_of, forbid_in_async, never_fails};
 /// A wait is refused only if nothing else can wake the holders. That is seen through `run`, `submit`,
 /// the layers, `join!`, `select!`, scopes, fan-outs, concurrent maps and awaited tasks. A
 /// [`timeout`](crate::timeout) or a `max_wait` with over a second to go does not count as a way out.
-/// A pool job counts as waiting while its thread blocks on any of these.
+/// A pool job is the exception: it counts as stuck while its thread blocks on any of these, since what
+/// else its `block_on` waits for cannot be seen.
 ///
 /// In any other case nothing is refused, and the holders are named in a
 /// [stall warning](crate::LimiterBuilder::stall_after): when one is a [`Permit`], or also waits for a

@@ -17,6 +17,15 @@ use crate::watch::probe::{self, Need};
 pin_project! {
     #[derive(Default)]
     pub(super) struct Wait {
+        // Most callers never need it, and then pay for one field.
+        #[pin]
+        timing: Option<Timing>,
+    }
+}
+
+pin_project! {
+    #[derive(Default)]
+    struct Timing {
         // When the wait began, if it is measured.
         since: Option<Instant>,
         // When its `max_wait` ends.
@@ -29,18 +38,31 @@ pin_project! {
 
 impl Wait {
     /// Ready when the caller has a slot or is refused, unless its deadline has passed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll(
+        self: Pin<&mut Self>,
+        claim: &mut Claim<impl SharedRef>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Rejected>> {
+        let is_new = matches!(claim.stage, Stage::New(_)) && !HoldIfLate::may_hold();
+        let ended = is_new.then(|| claim.take_fast()).flatten();
+        match ended.is_some_and(|ended| !spends_budget(ended)) {
+            true => Poll::Ready(claim.decision(None)),
+            false => self.poll_in_full(claim, cx),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_in_full(
         mut self: Pin<&mut Self>,
         claim: &mut Claim<impl SharedRef>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Rejected>> {
-        let polled = self.as_mut().poll_decided(claim, cx);
-        if polled.is_pending() {
+        if self.as_mut().poll_decided(claim, cx).is_pending() {
             claim.record_holder();
             return Poll::Pending;
         }
-        Poll::Ready(claim.decision(self.since))
+        Poll::Ready(claim.decision(self.timing.as_ref().and_then(|it| it.since)))
     }
 
     #[inline(always)]
@@ -49,47 +71,29 @@ impl Wait {
         claim: &mut Claim<impl SharedRef>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        ready!(self.as_mut().project().late.poll(cx));
-        let is_new = matches!(claim.stage, Stage::New(_));
-        let spends_budget = match is_new.then(|| claim.take_fast()).flatten() {
-            Some(ended) => ended.is_multiple_of(STEPS_PER_UNIT.into()),
-            None => {
-                ready!(self.as_mut().poll_locked(claim, cx));
-                true
-            }
-        };
-        // The budget is spent after the decision, so that running out cannot reorder arrivals.
-        if spends_budget {
-            ready!(poll_step(cx));
+        if HoldIfLate::is_late() {
+            ready!(self.as_mut().timing().project().late.poll(cx));
         }
-        Poll::Ready(())
+        match claim.stage {
+            Stage::New(_) => match claim.take_fast() {
+                Some(ended) if !spends_budget(ended) => return Poll::Ready(()),
+                Some(_) => {}
+                None => ready!(self.timing().poll_locked(claim, cx)),
+            },
+            Stage::Queued(_) => ready!(self.timing().poll_locked(claim, cx)),
+            _ => {}
+        }
+        // The budget is spent after the decision, so that running out cannot reorder arrivals.
+        poll_step(cx)
     }
 
-    #[inline(never)]
-    fn poll_locked(
-        self: Pin<&mut Self>,
-        claim: &mut Claim<impl SharedRef>,
-        cx: &mut Context<'_>,
-    ) -> Poll<()> {
-        let mut this = self.project();
-        probe::with_real_waker(cx, |cx| {
-            if let Stage::New(max_wait) = claim.stage {
-                *this.due = claim.shared.due(max_wait);
-                claim.arrive(cx.waker(), *this.due);
-                *this.since = queued_since(claim);
-            } else {
-                claim.refresh(cx.waker(), *this.due);
-            }
-        });
-        if let Stage::Queued(ticket) = claim.stage {
-            if this.timer.as_mut().poll_timeout(*this.due, cx).is_pending() {
-                probe::note(cx, || [claim.need()]);
-                return Poll::Pending;
-            }
-            claim.check(ticket, None, *this.due);
+    #[inline]
+    fn timing(self: Pin<&mut Self>) -> Pin<&mut Timing> {
+        let mut timing = self.project().timing;
+        if timing.is_none() {
+            timing.set(Some(Timing::default()));
         }
-        this.timer.clear();
-        Poll::Ready(())
+        timing.as_pin_mut().expect("set above")
     }
 
     /// As `poll`, on a plain thread. Nobody can drop this wait, so it ends itself at the deadline.
@@ -116,6 +120,41 @@ impl Wait {
         }
         claim.decision(since)
     }
+}
+
+impl Timing {
+    #[inline(never)]
+    fn poll_locked(
+        self: Pin<&mut Self>,
+        claim: &mut Claim<impl SharedRef>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let mut this = self.project();
+        probe::with_real_waker(cx, |cx| {
+            if let Stage::New(max_wait) = claim.stage {
+                *this.due = claim.shared.due(max_wait);
+                claim.arrive(cx.waker(), *this.due);
+                *this.since = queued_since(claim);
+            } else {
+                claim.refresh(cx.waker(), *this.due);
+            }
+        });
+        if let Stage::Queued(ticket) = claim.stage {
+            if this.timer.as_mut().poll_timeout(*this.due, cx).is_pending() {
+                probe::note(cx, || [claim.need()]);
+                return Poll::Pending;
+            }
+            claim.check(ticket, None, *this.due);
+        }
+        this.timer.clear();
+        Poll::Ready(())
+    }
+}
+
+/// On the fast path, several calls share a unit. `ended` counts them.
+#[inline(always)]
+fn spends_budget(ended: u64) -> bool {
+    ended.is_multiple_of(STEPS_PER_UNIT.into())
 }
 
 #[inline]

@@ -181,6 +181,11 @@ impl<F: Future<Output: Send> + Send + 'static> Job<F> {
         (job, task)
     }
 
+    #[inline(always)]
+    pub(crate) fn node(&self) -> &NodeRef {
+        self.owner.node()
+    }
+
     /// Becomes a child of its parent. If this is false, the parent is closed: refuse the job.
     #[inline(always)]
     pub(crate) fn join(&self) -> bool {

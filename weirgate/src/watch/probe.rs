@@ -42,8 +42,6 @@ pub(crate) enum Need {
     Slot(Weak<dyn Any + Send + Sync>, Waiting),
     /// Other work, and what has that polled. A pool job has no waker.
     Work(Activity, Option<Waker>),
-    /// More to do, which only the work that awaits this can give it.
-    Input,
     /// Something that may come at any time.
     Unknown,
 }

@@ -22,8 +22,8 @@ thread_local! {
     static SPARES: RefCell<Vec<Arc<Fields>>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Shows a caller in dumps until it is dropped. `None` only during that.
-pub(crate) struct Record(Option<Arc<Fields>>);
+/// Shows a caller in dumps until it is recycled or dropped.
+pub(crate) struct Record(Arc<Fields>);
 
 struct Fields {
     /// `NONE` while the record is spare.
@@ -60,46 +60,38 @@ impl Record {
         fields.creator.store(origin.creator);
         fields.span.store(origin.span);
         fields.limiter.store(limiter);
-        Self(Some(fields))
-    }
-
-    #[inline]
-    fn fields(&self) -> &Fields {
-        self.0.as_ref().expect("not dropped")
+        Self(fields)
     }
 
     #[inline]
     pub(crate) fn id(&self) -> Activity {
-        Activity::at(self.fields())
+        Activity::at(&*self.0)
     }
 
     pub(crate) fn since(&self) -> Stamp {
-        self.fields().since.load()
+        self.0.since.load()
     }
 
     /// Makes a waiter a holder, whose age starts now.
     #[inline]
     pub(crate) fn end_wait(&self) {
-        self.fields().since.store(Stamp::now());
-        self.fields().is_waiting.store(false);
+        self.0.since.store(Stamp::now());
+        self.0.is_waiting.store(false);
     }
 
     pub(crate) fn set_label(&self, label: String) {
-        let fields = self.fields();
+        let fields = &self.0;
         *fields.label.lock().unwrap_or_else(PoisonError::into_inner) = label;
         fields.kind.store(Kind::Request);
     }
-}
 
-impl Drop for Record {
     #[inline]
-    fn drop(&mut self) {
-        let Some(fields) = self.0.take() else { return };
-        fields.limiter.store(Activity::NONE);
+    pub(crate) fn recycle(self) {
+        self.0.limiter.store(Activity::NONE);
         _ = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();
             if spares.len() < MOST_SPARES {
-                spares.push(fields);
+                spares.push(self.0);
             }
         });
     }

@@ -94,8 +94,8 @@ fn a_deadlock_is_found_through_all_that_the_library_can_see() {
         "another's job" => Limiter::new(1, 0).submit(inner(l)).await.unwrap(),
         "a group's task" => TaskGroup::new().spawn(inner(l)).await.unwrap(),
         "deferred" => Deferred::new(inner(l)).await.unwrap(),
-        "fork" => scope(async |s| Ok(s.fork(inner(l)).await)).await,
-        "spawn" => scope(async |s| Ok(drop(s.spawn(inner(l))))).await,
+        "fork" => scope(async |s| s.fork(inner(l)).map(Ok).await).await,
+        "spawn" => scope(async |s| { s.spawn(inner(l)); Ok(()) }).await,
         "a limited scope" => scope(async |s| {
             for _ in 0..4 {
                 s.ready().await;

@@ -92,20 +92,17 @@ impl<T, R, F, Fut> Parts<'_, T, R, F, Fut> {
     {
         if self.running.is_none() {
             let mut inbox = self.inbox.lock();
-            probe::with_real_waker(cx, |cx| {
-                _ = inbox.lane.get_or_insert_with(|| cx.waker().clone())
-            });
+            inbox.lane.get_or_insert_with(|| cx.waker().clone());
             let is_too_late = |first| inbox.next().is_some_and(|it| is_after(it.number, first));
             if self.first_error.is_some_and(is_too_late) {
                 return Poll::Pending;
             }
             let Some(item) = inbox.pop() else {
-                if inbox.is_closed {
-                    return Poll::Ready(());
-                }
-                drop(inbox);
-                probe::note(cx, || [Need::Input]);
-                return Poll::Pending;
+                return if inbox.is_closed {
+                    Poll::Ready(())
+                } else {
+                    Poll::Pending
+                };
             };
             drop(inbox);
             (*self.running, *self.context) = (Some(item.number), item.context);

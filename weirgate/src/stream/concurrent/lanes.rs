@@ -15,7 +15,7 @@ use slab::Slab;
 use super::exchange::{Ended, Inbox, Item, Outbox, Rules};
 use super::lane::Lane;
 use crate::context::Context;
-use crate::owner::{Node, Owner};
+use crate::owner::{Node, NodeRef, Owner};
 use crate::sparse::is_sparse;
 use crate::sync::{Mutex, register, wake};
 use crate::task::{Executor, Job, Setup, boxed_if_large, never_fails};
@@ -50,6 +50,7 @@ impl Listed for Node<Map> {
 }
 
 struct Handle<T> {
+    node: NodeRef,
     inbox: Arc<Mutex<Inbox<T>>>,
     /// Its items whose results have not been received.
     unreceived: usize,
@@ -161,19 +162,10 @@ impl<T, R> Lanes<T, R> {
         F: FnOnce(T) -> Fut,
     {
         let inbox = Arc::new(Mutex::new(Inbox::new(Some(item))));
-        let number = match replaced {
-            Some(number) => {
-                self.lanes[number].inbox = inbox.clone();
-                number
-            }
-            None => self.lanes.insert(Handle {
-                inbox: inbox.clone(),
-                unreceived: 1,
-            }),
-        };
+        let number = replaced.unwrap_or_else(|| self.lanes.vacant_key());
         let lane = Lane::new(
             number,
-            inbox,
+            inbox.clone(),
             self.outbox.clone(),
             Rules { ..self.rules },
             f,
@@ -182,6 +174,17 @@ impl<T, R> Lanes<T, R> {
         setup.site = node.site;
         let (job, task) = Job::new(lane, setup.under(node), never_fails);
         task.detach();
+        let node = job.node().clone();
+        match self.lanes.get_mut(number) {
+            Some(handle) => (handle.node, handle.inbox) = (node, inbox),
+            None => {
+                _ = self.lanes.insert(Handle {
+                    node,
+                    inbox,
+                    unreceived: 1,
+                })
+            }
+        }
         if job.join() {
             Executor::spawn_here(job);
         }
@@ -227,7 +230,10 @@ impl<T, R> Lanes<T, R> {
 
     /// Call when the consumer waits for a result.
     pub(super) fn note_wait(&self, cx: &PollContext<'_>) {
-        probe::note(cx, || self.owner.node().needs_of_children());
+        probe::note(cx, || {
+            let busy = self.lanes.iter().filter(|(_, lane)| lane.unreceived > 0);
+            busy.map(|(_, lane)| lane.node.need())
+        });
     }
 
     pub(super) fn are_gone(&self) -> bool {
