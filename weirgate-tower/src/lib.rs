@@ -26,6 +26,7 @@ mod debug_page;
 mod held;
 mod limit;
 mod overload;
+mod retry_after;
 
 #[cfg(feature = "axum")]
 pub use connections::{Connection, Connections};
@@ -36,6 +37,7 @@ pub use overload::{
     ClientStalled, Overload, OverloadBody, OverloadFuture, OverloadLayer, PermitRevoked,
     RequestBody,
 };
+pub use retry_after::retry_after;
 
 /// The same type as tower's `BoxError`.
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

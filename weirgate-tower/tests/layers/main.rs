@@ -10,6 +10,7 @@ mod grpc_web;
 mod hangs;
 mod in_process;
 mod options;
+mod retry_after;
 mod shutdown;
 mod stalls;
 mod uploads;
