@@ -82,7 +82,8 @@ pub use limit::{
 };
 pub use pool::{Pool, PoolBuilder};
 pub use retry::{
-    Hedge, Retry, RetryBudget, RetryBudgetBuilder, RetryStream, Retrying, hedge, retry_stream,
+    Hedge, Retry, RetryBudget, RetryBudgetBuilder, RetryStream, Retrying, Tries, hedge,
+    retry_stream,
 };
 pub use scope::{
     AllFailed, Child, FailFast, Gather, Outcome, Scope, Scoped, first_success, scope, supervised,

@@ -15,6 +15,9 @@ use super::nesting::Marks;
 use crate::clock;
 use crate::delays::Delays;
 
+/// The most that a delay from outside counts for, so that a peer cannot park a retry.
+const LONGEST_ASKED: Duration = Duration::from_secs(300);
+
 pin_project! {
     /// Tries a call again after each of its delays, as far as a [`RetryBudget`] allows.
     ///
@@ -40,7 +43,7 @@ pin_project! {
     /// # Ok(()) }
     /// ```
     #[derive(Debug, Clone)]
-    #[must_use = "call `run` with the work to try"]
+    #[must_use = "call `run` with the work to try, or `start`"]
     pub struct Retry<'a, I, U = Pending<()>> {
         delays: I,
         budget: Cow<'a, RetryBudget>,
@@ -116,18 +119,21 @@ impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
     {
-        Retrying::new(self, call, |_| true)
+        Retrying::new(self, call, |_| true, |_| None)
     }
 
     /// Pays for the next try and starts its delay, or gives `error` back if there is to be none.
+    /// `asked` is a delay from outside, which can only lengthen ours.
     pub(super) fn pause<E>(
         mut self: Pin<&mut Self>,
         error: E,
+        asked: Option<Duration>,
         cx: &mut Context<'_>,
     ) -> Result<Pause<E>, E> {
         if !self.as_mut().is_stopped(cx)
             && let this = self.project()
             && let Some(delay) = this.delays.next()
+            && let delay = delay.max(asked.unwrap_or_default().min(LONGEST_ASKED))
             && let Some(due) = clock::after(delay)
             && this.deadline.is_none_or(|deadline| due < deadline)
             && this.budget.try_spend()
@@ -167,6 +173,18 @@ impl<'a, I: Iterator<Item = Duration>, U: Future> Retry<'a, I, U> {
 }
 
 impl<I, U> Retry<'_, I, U> {
+    /// The same, borrowing and pinning nothing, with the marks of a first try that starts now.
+    pub(super) fn into_started(self) -> (Retry<'static, I, Pin<Box<U>>>, Marks) {
+        let marks = Marks::first_try(&self.budget);
+        let retry = Retry {
+            delays: self.delays,
+            budget: Cow::Owned(self.budget.into_owned()),
+            deadline: self.deadline,
+            stop: Box::pin(self.stop),
+        };
+        (retry, marks)
+    }
+
     /// The same, with delays that can start over and a budget that is not borrowed.
     pub(super) fn into_resettable(self) -> Retry<'static, Delays<I>, U> {
         Retry {
@@ -191,22 +209,28 @@ impl<I, U> Retry<'_, Delays<I>, U> {
 /// The filter of a retry that was given none.
 pub(super) type AnyError<E> = fn(&E) -> bool;
 
+/// The `delay_from` of a retry that was given none.
+type NoDelay<E> = fn(&E) -> Option<Duration>;
+
 pin_project! {
     /// The future of [`Retry::run`].
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Retrying<'a, I, F, Fut, P, T, E, U = Pending<()>> {
+    pub struct Retrying<'a, I, F, Fut, P, T, E, U = Pending<()>, D = NoDelay<E>> {
         #[pin]
         retry: Retry<'a, I, U>,
         call: F,
         is_transient: P,
+        asked_delay: D,
         #[pin]
         attempt: Option<Fut>,
         marks: Marks,
         pause: Option<Pause<E>>,
         // So that `Future` needs no bounds, which the compiler cannot prove in a check for `Send`.
-        run: fn(Pin<&mut Retrying<'a, I, F, Fut, P, T, E, U>>, &mut Context<'_>) -> Poll<Result<T, E>>,
+        run: PollFn<Retrying<'a, I, F, Fut, P, T, E, U, D>, Result<T, E>>,
     }
 }
+
+pub(super) type PollFn<S, T> = fn(Pin<&mut S>, &mut Context<'_>) -> Poll<T>;
 
 /// The time between a failure and the next try.
 pub(super) struct Pause<E> {
@@ -215,32 +239,40 @@ pub(super) struct Pause<E> {
     sleep: Option<Pin<Box<Sleep>>>,
 }
 
-impl<'a, I, F, Fut, P, T, E> Retrying<'a, I, F, Fut, P, T, E>
+impl<'a, I, F, Fut, P, T, E, D> Retrying<'a, I, F, Fut, P, T, E, Pending<()>, D>
 where
     I: Iterator<Item = Duration>,
     F: FnMut() -> Fut,
     Fut: Future<Output = Result<T, E>>,
     P: FnMut(&E) -> bool,
+    D: FnMut(&E) -> Option<Duration>,
 {
     /// As [`Retry::until`].
-    pub fn until<U: Future>(self, stop: U) -> Retrying<'a, I, F, Fut, P, T, E, U> {
-        Retrying::new(self.retry.until(stop), self.call, self.is_transient)
+    pub fn until<U: Future>(self, stop: U) -> Retrying<'a, I, F, Fut, P, T, E, U, D> {
+        Retrying::new(
+            self.retry.until(stop),
+            self.call,
+            self.is_transient,
+            self.asked_delay,
+        )
     }
 }
 
-impl<'a, I, F, Fut, P, T, E, U> Retrying<'a, I, F, Fut, P, T, E, U>
+impl<'a, I, F, Fut, P, T, E, U, D> Retrying<'a, I, F, Fut, P, T, E, U, D>
 where
     I: Iterator<Item = Duration>,
     F: FnMut() -> Fut,
     Fut: Future<Output = Result<T, E>>,
     P: FnMut(&E) -> bool,
+    D: FnMut(&E) -> Option<Duration>,
     U: Future,
 {
-    fn new(retry: Retry<'a, I, U>, call: F, is_transient: P) -> Self {
+    fn new(retry: Retry<'a, I, U>, call: F, is_transient: P, asked_delay: D) -> Self {
         Self {
             retry,
             call,
             is_transient,
+            asked_delay,
             attempt: None,
             marks: Marks::default(),
             pause: None,
@@ -249,11 +281,22 @@ where
     }
 
     /// Retries only the errors for which `is_transient` is true. The default is all of them.
-    pub fn when<Q>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, T, E, U>
+    pub fn when<Q>(self, is_transient: Q) -> Retrying<'a, I, F, Fut, Q, T, E, U, D>
     where
         Q: FnMut(&E) -> bool,
     {
-        Retrying::new(self.retry, self.call, is_transient)
+        Retrying::new(self.retry, self.call, is_transient, self.asked_delay)
+    }
+
+    /// Waits at least as long as an error asks, as by `Retry-After`, up to five minutes.
+    ///
+    /// The wait still uses up one of the delays, and is never shorter than that one.
+    /// [`before`](Self::before) and [`until`](Self::until) hold as for any other.
+    pub fn delay_from<A>(self, asked_delay: A) -> Retrying<'a, I, F, Fut, P, T, E, U, A>
+    where
+        A: FnMut(&E) -> Option<Duration>,
+    {
+        Retrying::new(self.retry, self.call, self.is_transient, asked_delay)
     }
 
     /// As [`Retry::before`].
@@ -275,7 +318,8 @@ where
             this.attempt.set(None);
             match result {
                 Err(error) if (this.is_transient)(&error) => {
-                    *this.pause = Some(this.retry.as_mut().pause(error, cx)?);
+                    let asked = (this.asked_delay)(&error);
+                    *this.pause = Some(this.retry.as_mut().pause(error, asked, cx)?);
                 }
                 result => return Poll::Ready(result),
             }
@@ -283,7 +327,7 @@ where
     }
 }
 
-impl<I, F, Fut, P, T, E, U> Future for Retrying<'_, I, F, Fut, P, T, E, U> {
+impl<I, F, Fut, P, T, E, U, D> Future for Retrying<'_, I, F, Fut, P, T, E, U, D> {
     type Output = Result<T, E>;
 
     #[inline]
@@ -292,4 +336,4 @@ impl<I, F, Fut, P, T, E, U> Future for Retrying<'_, I, F, Fut, P, T, E, U> {
     }
 }
 
-opaque_debug!(Retrying<'a, I, F, Fut, P, T, E, U>);
+opaque_debug!(Retrying<'a, I, F, Fut, P, T, E, U, D>);

@@ -51,6 +51,8 @@ struct Account {
     balance: AtomicU64,
     denied: AtomicU64,
     earned_per_try: u64,
+    /// Zero if there is no limit.
+    spent_per_retry: u64,
     most_saved: u64,
     meter: Option<Meter>,
 }
@@ -82,6 +84,7 @@ impl RetryBudgetBuilder {
             balance: AtomicU64::new(balance),
             denied: AtomicU64::new(0),
             earned_per_try: (ratio * PARTS as f64).round() as u64,
+            spent_per_retry: PARTS,
             most_saved: most_whole.saturating_mul(PARTS).saturating_add(PARTS - 1),
             meter: Meter::new(&SCHEMA, self.name.as_deref()),
         };
@@ -121,6 +124,21 @@ impl RetryBudget {
     #[track_caller]
     pub fn new(ratio: f64, reserve: usize) -> Self {
         Self::builder(ratio, reserve).build()
+    }
+
+    /// A budget that never runs out, so that only the delays bound the retries.
+    ///
+    /// It suits a script or a single connection. A service needs a real one, or its retries multiply
+    /// the load on a dependency that is failing.
+    pub fn unlimited() -> Self {
+        Self(Arc::new(Account {
+            balance: AtomicU64::new(0),
+            denied: AtomicU64::new(0),
+            earned_per_try: 0,
+            spent_per_retry: 0,
+            most_saved: 0,
+            meter: None,
+        }))
     }
 
     /// As [`new`](Self::new), with options.
@@ -164,9 +182,10 @@ impl RetryBudget {
     /// Pays for one retry, or counts it as denied.
     #[must_use = "retry only if this is true"]
     pub fn try_spend(&self) -> bool {
-        let before = self.update(|balance| balance.checked_sub(PARTS));
+        let price = self.0.spent_per_retry;
+        let before = self.update(|balance| balance.checked_sub(price));
         match before {
-            Some(before) => self.0.report(before, before - PARTS, Some(SPENT)),
+            Some(before) => self.0.report(before, before - price, Some(SPENT)),
             None => {
                 self.0.denied.fetch_add(1, Ordering::Relaxed);
                 self.0.report(0, 0, Some(DENIED));
@@ -175,9 +194,12 @@ impl RetryBudget {
         before.is_some()
     }
 
-    /// The retries that could be paid for now.
+    /// The retries that could be paid for now: `u64::MAX` if there is no limit.
     pub fn available(&self) -> u64 {
-        self.0.balance.load(Ordering::Relaxed) / PARTS
+        let balance = self.0.balance.load(Ordering::Relaxed);
+        balance
+            .checked_div(self.0.spent_per_retry)
+            .unwrap_or(u64::MAX)
     }
 
     /// The retries that have been denied so far.

@@ -5,8 +5,10 @@ mod budget;
 mod hedge;
 mod nesting;
 mod stream;
+mod tries;
 
 pub use attempts::{Retry, Retrying};
 pub use budget::{RetryBudget, RetryBudgetBuilder};
 pub use hedge::{Hedge, hedge};
 pub use stream::{RetryStream, retry_stream};
+pub use tries::Tries;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_core::{FusedStream, Stream};
 use pin_project_lite::pin_project;
 
-use super::attempts::{AnyError, Pause, Retry};
+use super::attempts::{AnyError, Pause, PollFn, Retry};
 use super::nesting::Marks;
 use crate::delays::Delays;
 
@@ -82,11 +82,9 @@ pin_project! {
         marks: Marks,
         pause: Option<Pause<E>>,
         // So that `Stream` needs no bounds, which the compiler cannot prove in a check for `Send`.
-        poll: PollNext<RetryStream<I, F, S, P, T, E, U>, Result<T, E>>,
+        poll: PollFn<RetryStream<I, F, S, P, T, E, U>, Option<Result<T, E>>>,
     }
 }
-
-type PollNext<S, T> = fn(Pin<&mut S>, &mut Context<'_>) -> Poll<Option<T>>;
 
 impl<I, F, S, P, T, E, U> RetryStream<I, F, S, P, T, E, U>
 where
@@ -134,7 +132,7 @@ where
             this.stream.set(None);
             match item {
                 Some(Err(error)) if (this.is_transient)(&error) => {
-                    match this.retry.as_mut().pause(error, cx) {
+                    match this.retry.as_mut().pause(error, None, cx) {
                         Ok(pause) => *this.pause = Some(pause),
                         Err(error) => break Some(Err(error)),
                     }

@@ -12,6 +12,7 @@ mod idle_series;
 mod metrics;
 mod nested_retries;
 mod retry;
+mod retry_loops;
 #[allow(dead_code, reason = "shared with the other test binaries")]
 #[path = "../api/support.rs"]
 mod support;

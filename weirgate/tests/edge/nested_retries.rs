@@ -17,6 +17,7 @@ type Call = Arc<dyn Fn() -> BoxFuture<'static, Result<(), ()>> + Send + Sync>;
 enum Layer {
     Retry,
     Hedge,
+    Loop,
     /// A retry on another budget, which has this ratio and never runs out.
     OtherRetry(f64),
     Submit,
@@ -36,6 +37,12 @@ fn wrap(inner: Call, layer: Layer, budget: &RetryBudget) -> Call {
                 async move { Retry::new([ms(1)], &budget).run(&*inner).await }.boxed()
             }
             Layer::Hedge => async move { hedge(ms(5), &budget, &*inner).await }.boxed(),
+            Layer::Loop => async move {
+                let mut tries = Retry::new([ms(1)], &budget).start();
+                while tries.nest(async { inner().await }).await.is_err() && tries.again().await {}
+                Err(())
+            }
+            .boxed(),
             // Submitted by the closure itself, before the try is polled.
             Layer::Submit => limiter.submit(inner()).map(Result::unwrap).boxed(),
             Layer::ScopeChild => {
@@ -71,6 +78,13 @@ fn calls_that_nest_on_one_budget_earn_once() {
             &[Retry, Retry],
             &[Hedge, Retry],
             &[Hedge, Hedge],
+            &[Loop],
+            &[Loop, Loop],
+            &[Loop, Hedge],
+            &[Loop, Retry],
+            &[Retry, Loop],
+            &[Hedge, Loop],
+            &[Retry, Loop, Submit, Hedge],
             &[Retry, Hedge, Retry],
             &[Retry, Submit, Hedge],
             &[Hedge, Submit, Retry],
