@@ -25,6 +25,11 @@ pub enum Rejected {
     /// Every slot was held by work that was itself waiting for a slot, so this wait could never have
     /// ended. An error event has the call sites. See [`Limiter`](crate::Limiter#nesting).
     Deadlock,
+    /// A rate or a pause holds such work back, and there was no place to wait, or the wait was known to
+    /// pass its `max_wait`. [`Request::ready_in`](crate::Request::ready_in) says for how long.
+    Throttled,
+    /// A [`Breaker`](crate::Breaker) is open.
+    Open,
 }
 
 impl fmt::Display for Rejected {
@@ -34,6 +39,8 @@ impl fmt::Display for Rejected {
             Self::Closed => "rejected: closed to new work",
             Self::Cancelled => "rejected: closed while the work was queued",
             Self::TimedOut => "rejected: timed out in the queue",
+            Self::Throttled => "rejected: held back by a rate or a pause",
+            Self::Open => "rejected: the breaker is open",
             Self::Deadlock => {
                 "rejected: a deadlock, as the slots are held by work that waits for them"
             }
@@ -49,6 +56,8 @@ impl Rejected {
         match self {
             Self::Full => io::ErrorKind::ResourceBusy,
             Self::TimedOut => io::ErrorKind::TimedOut,
+            Self::Throttled => io::ErrorKind::QuotaExceeded,
+            Self::Open => io::ErrorKind::ConnectionRefused,
             Self::Deadlock => io::ErrorKind::Deadlock,
             Self::Closed | Self::Cancelled => io::ErrorKind::Other,
         }
@@ -57,7 +66,7 @@ impl Rejected {
 
 impl From<Rejected> for io::Error {
     /// The kind is `ResourceBusy` for a full queue, `TimedOut` for a long wait, `Deadlock` for one,
-    /// and `Other` for a close.
+    /// `QuotaExceeded` for a rate, `ConnectionRefused` for a breaker, and `Other` for a close.
     fn from(rejected: Rejected) -> Self {
         Self::new(rejected.io_kind(), rejected)
     }

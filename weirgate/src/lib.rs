@@ -77,10 +77,10 @@ pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
 pub use group::{TaskGroup, TaskGroupBuilder};
 pub use limit::{
-    Acquire, Admit, Limiter, LimiterBuilder, Permit, Place, Priority, Request, Revoked, Run, Stats,
-    Terms, Totals, TryRun,
+    Acquire, Admit, Breaker, Limiter, LimiterBuilder, Permit, Place, Priority, Rate, Request,
+    Revoked, Run, Stats, Terms, Totals, TryRun,
 };
-pub use pool::{Pool, PoolBuilder};
+pub use pool::{Pool, PoolBuilder, PoolRequest};
 pub use retry::{
     Hedge, Retry, RetryBudget, RetryBudgetBuilder, RetryStream, Retrying, Tries, hedge,
     retry_stream,

@@ -71,7 +71,7 @@ impl<T> Queue<T> {
 
     /// Every ticket below this one has left.
     #[inline]
-    fn first_ticket(&self) -> Ticket {
+    pub(crate) fn first_ticket(&self) -> Ticket {
         self.entries.front().map_or(self.next_ticket, |it| it.0)
     }
 

@@ -1,6 +1,9 @@
 //! Giving back the memory of a buffer that a backlog made large.
 
 use std::collections::VecDeque;
+use std::hash::Hash;
+
+use foldhash::HashMap;
 
 /// A buffer keeps room for this many items or bytes, so one of a usual size never allocates again.
 const KEPT_ITEMS: usize = 1024;
@@ -30,4 +33,11 @@ pub(crate) fn shrink_if_sparse<T>(buffer: &mut VecDeque<T>) {
 #[inline(never)]
 fn shrink<T>(buffer: &mut VecDeque<T>) {
     buffer.shrink_to(kept_capacity::<T>().max(2 * buffer.len()));
+}
+
+/// Gives memory back after a burst, once the removals have paid for moving what is left.
+pub(crate) fn shrink_map_if_sparse<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
+    if map.capacity() > 8 * map.len().max(8) {
+        map.shrink_to(2 * map.len());
+    }
 }

@@ -45,12 +45,15 @@ impl Serialize for Load {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // Readers that keep numbers as floats, such as jq, would round `usize::MAX`.
         let limit = Some(self.limit).filter(|limit| *limit != usize::MAX);
-        let mut fields = serializer.serialize_struct("Load", 5)?;
+        let mut fields = serializer.serialize_struct("Load", 8)?;
         fields.serialize_field("used", &self.used)?;
         fields.serialize_field("limit", &limit)?;
         fields.serialize_field("waiting", &self.waiting)?;
         fields.serialize_field("oldest_wait", &self.oldest_wait.map(seconds))?;
         fields.serialize_field("stalled_for", &self.stalled_for.map(seconds))?;
+        fields.serialize_field("throttled", &self.throttled)?;
+        fields.serialize_field("next_start_in", &self.next_start_in.map(seconds))?;
+        fields.serialize_field("breaker_open", &self.breaker_open)?;
         fields.end()
     }
 }

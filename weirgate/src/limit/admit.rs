@@ -30,6 +30,16 @@ pub trait Admit: Clone + Send + Sync + 'static {
         false
     }
 
+    /// The reason in `error`, if it is a refusal. By default that is not known.
+    fn rejected(_error: &Self::Error) -> Option<Rejected> {
+        None
+    }
+
+    /// As [`Request::ready_in`](crate::Request::ready_in). By default there is nothing to wait for.
+    fn ready_in(&self, _terms: Terms) -> Duration {
+        Duration::ZERO
+    }
+
     /// Resolves when the work under `permit` has to stop.
     fn revoked(permit: &Self::Permit) -> Self::Revoked;
 
@@ -68,6 +78,15 @@ impl Admit for Limiter {
     #[track_caller]
     fn admit(&self, terms: Terms) -> Acquire {
         Acquire::new(Claim::new(self.shared.clone(), &terms))
+    }
+
+    fn rejected(error: &Rejected) -> Option<Rejected> {
+        Some(*error)
+    }
+
+    fn ready_in(&self, terms: Terms) -> Duration {
+        self.shared
+            .inspect(|state| state.admission.ready_in(&terms))
     }
 
     fn revoked(permit: &Permit) -> Revoked {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::adaptive::Adaptive;
 use super::admission::Admission;
 use super::limiter::Limiter;
+use super::quota::{Breaker, KeyRules, Quotas, Rate, Rules, Unit};
 use super::shared::Shared;
 use super::state::State;
 use super::watch::Watch;
@@ -49,6 +50,8 @@ impl Limiter {
             name: None,
             max_wait: None,
             adaptive: None,
+            rules: Rules::default(),
+            key_rules: KeyRules::default(),
             stall_after: DEFAULT_STALL_AFTER,
             kind: Kind::Limiter,
             site: Location::caller(),
@@ -74,6 +77,8 @@ pub struct LimiterBuilder {
     name: Option<String>,
     max_wait: Option<Duration>,
     adaptive: Option<RangeInclusive<usize>>,
+    rules: Rules,
+    key_rules: KeyRules,
     stall_after: Duration,
     kind: Kind,
     site: Site,
@@ -147,10 +152,75 @@ impl LimiterBuilder {
         self
     }
 
+    /// Starts work no faster than `rate`. Give several, and each is kept.
+    ///
+    /// Work that waits for a rate keeps its place in the queue, and holds no slot. With no place to
+    /// wait, or a wait that is known to pass its `max_wait`, it gets
+    /// [`Rejected::Throttled`](crate::Rejected::Throttled) at once. Work that never starts spends nothing.
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.rules.rates.push((Unit::Starts, rate));
+        self
+    }
+
+    /// As [`rate`](Self::rate), for the sum of the work's [`cost`](crate::Request::cost)s, such as tokens
+    /// or bytes.
+    pub fn cost_rate(mut self, rate: Rate) -> Self {
+        self.rules.rates.push((Unit::Cost, rate));
+        self
+    }
+
+    /// Refuses work while too much of it fails.
+    pub fn breaker(mut self, breaker: Breaker) -> Self {
+        self.rules.breaker = Some(breaker);
+        self
+    }
+
+    /// Lets each [`key`](crate::Request::key) have at most `limit` slots.
+    ///
+    /// A waiter that its key holds back does not hold up other keys. Work with no key is exempt, here
+    /// and from the next two, and work that is heavier than `limit` runs alone in its key.
+    ///
+    /// # Panics
+    ///
+    /// If `limit` is 0.
+    #[track_caller]
+    pub fn key_limit(mut self, limit: usize) -> Self {
+        self.key_rules.limit = Some(nonzero("limit", limit));
+        self
+    }
+
+    /// Gives each key a [`rate`](Self::rate) of its own. Give several, and each is kept.
+    pub fn key_rate(mut self, rate: Rate) -> Self {
+        self.key_rules.rules.rates.push((Unit::Starts, rate));
+        self
+    }
+
+    /// Gives each key a [`breaker`](Self::breaker) of its own.
+    pub fn key_breaker(mut self, breaker: Breaker) -> Self {
+        self.key_rules.rules.breaker = Some(breaker);
+        self
+    }
+
+    /// Bounds the keys whose limit, rate or breaker is kept. The default is a million.
+    ///
+    /// A key is forgotten once it has no work, its rates have recovered, and any failure of it is a
+    /// minute old. None is forgotten sooner: past the bound, new keys get
+    /// [`Rejected::Full`](crate::Rejected::Full), even if they would wait for room.
+    ///
+    /// # Panics
+    ///
+    /// If `keys` is 0.
+    #[track_caller]
+    pub fn max_keys(mut self, keys: usize) -> Self {
+        self.key_rules.max_keys = nonzero("keys", keys);
+        self
+    }
+
     /// Makes the limiter.
     pub fn build(self) -> Limiter {
         let adaptive = self.adaptive.map(|range| Adaptive::new(self.limit, range));
-        let admission = Admission::new(self.limit, self.queue, adaptive);
+        let quotas = Quotas::new(self.rules, self.key_rules);
+        let admission = Admission::new(self.limit, self.queue, adaptive, quotas);
         let state = State::new(admission, Watch::new(self.stall_after));
         let shared = Shared::new(state, self.name, self.max_wait, self.kind, self.site);
         Limiter { shared }

@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::admission::{Arrival, Patience};
+use super::admission::{Arrival, Grant, Patience};
 use super::grants::SharedTerms;
 use super::shared::{Pressure, Shared};
-use super::state::{Verdict, Waiter};
+use super::state::{State, Verdict, Waiter};
 use super::stats::Event;
 use super::terms::Terms;
 use crate::error::Rejected;
-use crate::owner::Ending;
+use crate::owner::{Ending, is_expiring};
 use crate::queue::Ticket;
-use crate::task::JobQueue;
+use crate::task::{Hold, JobQueue};
 use crate::watch::probe::{self, Need, Waiting};
 use crate::watch::{Activity, Record, Site};
 
@@ -54,8 +54,7 @@ pub(super) struct Claim<S: SharedRef> {
     /// A `run` that gets its slot at once has none until it first returns `Pending`.
     pub(super) record: Option<Record>,
     nesting: Option<Box<Nesting>>,
-    /// When it got its slot, if that is measured.
-    held_since: Option<Instant>,
+    hold: Hold,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
     /// Whether this is counted among the listeners for a revocation.
@@ -81,7 +80,7 @@ impl<S: SharedRef> Claim<S> {
             shared,
             record: None,
             nesting: None,
-            held_since: None,
+            hold: Hold::Plain,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
@@ -105,8 +104,12 @@ impl<S: SharedRef> Claim<S> {
     #[inline(never)]
     fn try_locked(&mut self) -> Result<(), Rejected> {
         let terms = self.terms();
-        self.shared
-            .edit(|state, _| state.admission.arrive(terms, Patience::None))?;
+        self.hold = self.shared.edit(|state, _| {
+            match state.admission.arrive(terms, Patience::None)? {
+                Arrival::Granted(grant) => Ok(start(state, grant, terms)),
+                Arrival::MustWait => Err(Rejected::Full),
+            }
+        })?;
         self.stage = Stage::Holding;
         Ok(())
     }
@@ -129,22 +132,18 @@ impl<S: SharedRef> Claim<S> {
             self.stage = Stage::Refused(Rejected::Full);
             return;
         }
-        let (terms, mut may_be_decided) = (self.terms(), false);
-        // Cloned and dropped outside the lock, which others may be waiting for.
-        let mut own = Some((waker.clone(), self.terms.clone()));
+        let (terms, mut may_be_decided) = (self.terms.as_deref().unwrap_or(Terms::PLAIN), false);
         self.stage = self.shared.edit(|state, _| {
-            let admission = &mut state.admission;
-            match admission.arrive(terms, Patience::Slot) {
-                Ok(Arrival::Granted) => return Stage::Holding,
-                Ok(Arrival::MustWait) => may_be_decided = admission.may_decide_newcomer(),
+            match state.admission.arrive(terms, Patience::Until(due)) {
+                Ok(Arrival::Granted(grant)) => {
+                    self.hold = start(state, grant, terms);
+                    return Stage::Holding;
+                }
+                Ok(Arrival::MustWait) => may_be_decided = state.admission.may_decide_newcomer(),
                 Err(reason) => return Stage::Refused(reason),
             }
-            let waiter = || {
-                own.take()
-                    .map(|it| Waiter::Caller(it.0, it.1))
-                    .expect("taken once")
-            };
-            Stage::Queued(admission.enqueue(waiter, terms, due))
+            let waiter = || Waiter::Caller(waker.clone(), self.terms.clone());
+            Stage::Queued(state.admission.enqueue(waiter, terms, due))
         });
         if let Stage::Queued(_) = self.stage {
             self.record = Some(self.new_record(true));
@@ -168,6 +167,11 @@ impl<S: SharedRef> Claim<S> {
     #[inline(never)]
     pub(super) fn check(&mut self, ticket: Ticket, waker: Option<&Waker>, due: Option<Instant>) {
         let (mut _stale_waker, mut _stale_waiter, mut has_returned) = (None, None, false);
+        let mut hold = Hold::Plain;
+        if waker.is_none() {
+            // A waiter that is due at the same instant is in time.
+            self.shared.edit(|_, _| ());
+        }
         let verdict = self
             .shared
             .edit(|state, _| match (state.admission.waiter(ticket), waker) {
@@ -181,7 +185,10 @@ impl<S: SharedRef> Claim<S> {
                     Some(Err(Rejected::TimedOut))
                 }
                 (None, _) => match state.verdict(&self.shared.grants, ticket) {
-                    Verdict::Granted => Some(Ok(())),
+                    Verdict::Granted(grant) => {
+                        hold = start(state, grant, self.terms());
+                        Some(Ok(()))
+                    }
                     Verdict::Refused(reason) => Some(Err(reason)),
                     Verdict::TakenBack => {
                         has_returned = true;
@@ -197,6 +204,7 @@ impl<S: SharedRef> Claim<S> {
                     }
                 },
             });
+        self.hold = hold;
         match verdict {
             Some(verdict) => self.end_wait(verdict),
             None if has_returned => self.check(ticket, waker, due),
@@ -240,7 +248,9 @@ impl<S: SharedRef> Claim<S> {
 
     #[inline(never)]
     fn report_start(&mut self, since: Option<Instant>) {
-        self.held_since = Some(Instant::now());
+        if let Hold::Plain = self.hold {
+            self.hold = Hold::Timed(Instant::now());
+        }
         self.shared.report(|| Event::Waited(since));
     }
 
@@ -305,10 +315,19 @@ impl<S: SharedRef> Claim<S> {
         });
     }
 
+    pub(super) fn set_cost(&mut self, cost: u64) {
+        if let Hold::Started(start) = &mut self.hold {
+            self.shared
+                .edit(|state, _| state.admission.quotas().set_cost(start, cost));
+        }
+    }
+
     /// Gives up the slot or the place.
     #[inline(always)]
     pub(super) fn release(&mut self) {
-        let is_plain = self.terms.is_none() && self.nesting.is_none();
+        let is_plain = self.terms.is_none()
+            && self.nesting.is_none()
+            && !matches!(self.hold, Hold::Started(_));
         match (&self.stage, self.ending) {
             (Stage::Holding, Some(ending)) if is_plain && self.shared.release_fast(ending) => {
                 self.stage = Stage::Over;
@@ -319,7 +338,7 @@ impl<S: SharedRef> Claim<S> {
             (Stage::Holding | Stage::Queued(..), _) => self.release_locked(),
             _ => return,
         }
-        if self.record.is_some() || self.held_since.is_some() {
+        if self.record.is_some() || self.shared.is_metered() {
             self.report_end();
         }
     }
@@ -327,7 +346,7 @@ impl<S: SharedRef> Claim<S> {
     #[inline(never)]
     fn report_end(&mut self) {
         self.record.take().into_iter().for_each(Record::recycle);
-        if let Some(since) = self.held_since.filter(|_| self.ending.is_some()) {
+        if let Some(since) = self.hold.since().filter(|_| self.ending.is_some()) {
             self.shared.report(|| Event::Held(since.elapsed()));
         }
     }
@@ -340,7 +359,7 @@ impl<S: SharedRef> Claim<S> {
         };
         self.stage = Stage::Over;
         let (was_revocable, nesting) = (*self.is_revocable.get_mut(), self.nesting.take());
-        let (mut withdrawn, mut _nested) = (None, None);
+        let (mut withdrawn, mut _nested, mut hold) = (None, None, self.hold);
         self.shared.edit(|state, _| {
             if was_revocable {
                 self.shared.revocation.remove_listener();
@@ -354,13 +373,24 @@ impl<S: SharedRef> Claim<S> {
                     return;
                 }
                 match state.verdict(&self.shared.grants, ticket) {
-                    Verdict::Granted => {}
+                    Verdict::Granted(grant) => hold = grant.into(),
                     Verdict::Refused(_) => return,
                     Verdict::TakenBack => return state.admission.unstarted.withdrawn += 1,
                 }
             }
-            state.admission.release(self.ending, self.terms());
+            state
+                .admission
+                .release(self.ending, self.terms(), &hold, is_expiring());
         });
+    }
+}
+
+/// A caller starts as soon as it learns of its grant.
+#[inline(always)]
+fn start(state: &mut State, grant: Grant, terms: &Terms) -> Hold {
+    match grant.is_reserved {
+        true => Hold::Started(state.admission.start(terms)),
+        false => Hold::Plain,
     }
 }
 

@@ -134,7 +134,7 @@ impl Search {
                 }
                 Need::Slot(limiter, waiting) => {
                     let shared = limiter.upgrade()?.downcast::<Shared>().ok()?;
-                    let due = shared.lock().admission.due(waiting.ticket)?;
+                    let due = shared.lock().admission.stuck_until(waiting.ticket)?;
                     if !probe::is_far_off(due) {
                         return None;
                     }

@@ -1,11 +1,12 @@
 //! Slots that callers have been given, and have not yet come for.
 //!
 //! A grant is in one cell, from which either its caller or the watchdog takes it in one atomic step.
-//! So the caller needs no lock. If its cell is in use, the grant waits under the lock instead.
+//! So the caller needs no lock. If its cell is in use, or it has reserved quotas, the grant waits under the lock instead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::admission::Grant;
 use super::terms::Terms;
 use crate::queue::Ticket;
 use crate::sync::{AtomicU64, Ordering};
@@ -43,15 +44,21 @@ fn index(ticket: Ticket) -> usize {
 pub(super) struct Grants {
     /// For each cell, the last grant in it that had terms. Empty until there is one.
     terms: Vec<(Ticket, SharedTerms)>,
-    overflow: BTreeMap<Ticket, SharedTerms>,
+    overflow: BTreeMap<Ticket, (SharedTerms, Grant)>,
 }
 
 impl Grants {
     #[inline(always)]
-    pub(super) fn insert(&mut self, cells: &GrantCells, ticket: Ticket, terms: SharedTerms) {
+    pub(super) fn insert(
+        &mut self,
+        cells: &GrantCells,
+        ticket: Ticket,
+        terms: SharedTerms,
+        grant: Grant,
+    ) {
         let cell = &cells.0[index(ticket)];
-        if cell.load(Ordering::Relaxed) != EMPTY {
-            self.overflow.insert(ticket, terms);
+        if grant.is_reserved || cell.load(Ordering::Relaxed) != EMPTY {
+            self.overflow.insert(ticket, (terms, grant));
             return;
         }
         if terms.is_some() {
@@ -62,7 +69,11 @@ impl Grants {
     }
 
     /// Gives the grant's terms, unless it has been taken.
-    pub(super) fn take(&mut self, cells: &GrantCells, ticket: Ticket) -> Option<SharedTerms> {
+    pub(super) fn take(
+        &mut self,
+        cells: &GrantCells,
+        ticket: Ticket,
+    ) -> Option<(SharedTerms, Grant)> {
         if !cells.take(ticket) {
             return self.overflow.remove(&ticket);
         }
@@ -70,7 +81,10 @@ impl Grants {
             .terms
             .get_mut(index(ticket))
             .filter(|it| it.0 == ticket);
-        Some(terms.and_then(|it| it.1.take()))
+        Some((
+            terms.and_then(|it| it.1.take()),
+            Grant { is_reserved: false },
+        ))
     }
 
     pub(super) fn tickets(&self, cells: &GrantCells) -> impl Iterator<Item = Ticket> {

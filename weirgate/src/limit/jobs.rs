@@ -17,7 +17,7 @@ use crate::clock::{has_passed, until};
 use crate::error::Rejected;
 use crate::owner::Ending;
 use crate::queue::Ticket;
-use crate::task::{Executor, Failure, Job, JobQueue, QueuedJob, Route, Setup, Task};
+use crate::task::{Executor, Failure, Hold, Job, JobQueue, QueuedJob, Route, Setup, Start, Task};
 use crate::watch::probe::{Need, Waiting};
 
 impl Shared {
@@ -32,7 +32,7 @@ impl Shared {
     ) -> Task<F::Output> {
         let (executor, mut setup) = (Executor::current(), Setup::detachable());
         setup.site = terms.site_or_caller();
-        self.submit_to(executor, future, setup, failure, terms, Patience::Slot)
+        self.submit_to(executor, future, setup, failure, terms)
     }
 
     #[inline(always)]
@@ -43,7 +43,6 @@ impl Shared {
         setup: Setup,
         failure: Failure<F::Output>,
         terms: &Terms,
-        patience: Patience,
     ) -> Task<F::Output> {
         let kept = self.keep(terms);
         let terms = kept.as_deref().unwrap_or(terms);
@@ -58,26 +57,21 @@ impl Shared {
             is_timed: self.is_metered(),
         };
         let (job, task) = Job::new(future, setup.through(route), failure);
-        task.queued_at(self.admit(job.boxed(), terms, patience))
+        task.queued_at(self.admit(job.boxed(), terms))
     }
 
     /// Starts, queues or refuses a job. Gives its ticket if it has to wait.
-    fn admit(
-        self: &Arc<Self>,
-        job: QueuedJob,
-        terms: &Terms,
-        patience: Patience,
-    ) -> Option<Ticket> {
+    fn admit(self: &Arc<Self>, job: QueuedJob, terms: &Terms) -> Option<Ticket> {
         let (due, mut wait_ends) = (self.due(terms.max_wait), None);
         let timing = (due.is_some() || self.is_metered()).then(Box::<Timing>::default);
         let (node, mut submission) = (job.node().clone(), Submission { job, timing });
         let ticket = self.edit(|state, effects| {
-            let arrival = state.admission.arrive(terms, patience);
+            let arrival = state.admission.arrive(terms, Patience::Until(due));
             if arrival.is_ok() {
                 state.jobs.push(node);
             }
             match arrival {
-                Ok(Arrival::Granted) => state.start(submission, effects),
+                Ok(Arrival::Granted(grant)) => state.start(submission, grant, effects),
                 Err(reason) => effects.refuse(submission, reason),
                 Ok(Arrival::MustWait) => {
                     if let Some(timing) = &mut submission.timing {
@@ -117,14 +111,15 @@ impl Shared {
         &self,
         ending: Ending,
         terms: &Terms,
-        since: Option<Instant>,
+        hold: &Hold,
+        is_late: bool,
     ) -> Option<QueuedJob> {
-        if let Some(since) = since {
+        if let Some(since) = hold.since() {
             self.report(|| Event::Held(since.elapsed()));
         }
         self.edit_and_hand_over(|state| {
             state.jobs.running -= 1;
-            state.admission.release(Some(ending), terms);
+            state.admission.release(Some(ending), terms, hold, is_late);
         })
     }
 }
@@ -134,8 +129,12 @@ impl JobQueue for Shared {
         self.remove_job(ticket, None)
     }
 
-    fn release(&self, _: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob> {
-        self.release_job(ending, Terms::PLAIN, since)
+    fn release(&self, _: u64, ending: Ending, hold: &Hold, is_late: bool) -> Option<QueuedJob> {
+        self.release_job(ending, Terms::PLAIN, hold, is_late)
+    }
+
+    fn start(&self) -> Option<Start> {
+        Some(self.edit(|state, _| state.admission.start(Terms::PLAIN)))
     }
 
     fn need(&self, waiting: Waiting) -> Need {
@@ -151,8 +150,12 @@ impl JobQueue for OnTerms {
         self.0.withdraw(ticket)
     }
 
-    fn release(&self, _: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob> {
-        self.0.release_job(ending, &self.1, since)
+    fn release(&self, _: u64, ending: Ending, hold: &Hold, is_late: bool) -> Option<QueuedJob> {
+        self.0.release_job(ending, &self.1, hold, is_late)
+    }
+
+    fn start(&self) -> Option<Start> {
+        Some(self.0.edit(|state, _| state.admission.start(&self.1)))
     }
 
     fn need(&self, waiting: Waiting) -> Need {
@@ -181,6 +184,8 @@ impl Drop for WaitTimer {
         let Some(shared) = &self.shared else {
             return;
         };
+        // A job that is due at the same instant is in time.
+        shared.edit(|_, _| ());
         let reason = has_passed(self.due).then_some(Rejected::TimedOut);
         if let Some((job, reason)) = shared.remove_job(self.ticket, reason).zip(reason) {
             job.refuse(reason);

@@ -1,6 +1,7 @@
 //! The limiter's public calls.
 
 use std::fmt::{self, Display};
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::claim::Claim;
 use super::shared::Shared;
-use super::wait::Wait;
-use super::{Acquire, Patience, Permit, Run, Stats, Terms, TryRun};
+use super::terms::hash_key;
+use super::{Acquire, Permit, Rate, Run, Stats, Terms, TryRun};
 use crate::error::Rejected;
 use crate::task::{Drained, Executor, Setup, Task};
-use crate::task::{boxed_if_large, error_of, forbid_in_async, never_fails};
+use crate::task::{boxed_if_large, error_of, never_fails};
 
 /// A limit on running work, with a bounded queue in front of it.
 ///
@@ -190,10 +191,7 @@ impl Limiter {
     /// In async code, where blocking would stall other tasks.
     #[track_caller]
     pub fn blocking_acquire(&self) -> Result<Permit, Rejected> {
-        forbid_in_async();
-        let mut claim = Claim::new(self.shared.clone(), Terms::PLAIN);
-        Wait::block(&mut claim)?;
-        Ok(Permit::new(claim))
+        self.request().blocking_acquire()
     }
 
     /// Changes the limit. After a cut, nothing starts until running work has fallen below it.
@@ -204,6 +202,31 @@ impl Limiter {
     pub fn set_limit(&self, limit: usize) {
         self.shared
             .edit(|state, _| state.admission.set_limit(limit));
+    }
+
+    /// Replaces the [`rate`](crate::LimiterBuilder::rate) that has the same period, or else the first.
+    /// A limiter that has none gets this one.
+    ///
+    /// What has been spent counts against the new rate, so a change gives no fresh burst.
+    pub fn set_rate(&self, rate: Rate) {
+        self.shared
+            .edit(|state, _| state.admission.quotas().set_rate(rate));
+    }
+
+    /// Starts nothing for `time`, as a `Retry-After` asks. Work waits as it does for a rate.
+    ///
+    /// Running work is left alone, and a pause that would last longer is not shortened. To pause until
+    /// further notice, use [`set_limit(0)`](Self::set_limit).
+    pub fn pause(&self, time: Duration) {
+        self.shared
+            .edit(|state, _| state.admission.quotas().pause(None, time));
+    }
+
+    /// As [`pause`](Self::pause), for the work of one [`key`](crate::Request::key). Other keys go on.
+    pub fn pause_key(&self, key: impl Hash, time: Duration) {
+        let key = Some(hash_key(key));
+        self.shared
+            .edit(|state, _| state.admission.quotas().pause(key, time));
     }
 
     /// Changes both bounds at once, and gives the snapshot from that moment.
@@ -274,10 +297,10 @@ impl Limiter {
         executor: Executor,
         future: F,
         setup: Setup,
-        patience: Patience,
+        terms: &Terms,
     ) -> Task<F::Output> {
         self.shared
-            .submit_to(executor, future, setup, never_fails, Terms::PLAIN, patience)
+            .submit_to(executor, future, setup, never_fails, terms)
     }
 
     /// Plays the watchdog, for the loom models.

@@ -1,5 +1,7 @@
 //! A limiter in a dump or a warning. Its callers list themselves, each through its `Record`.
 
+use tokio::time::Instant;
+
 use super::shared::Shared;
 use crate::owner::NodeRef;
 use crate::queue::Chunks;
@@ -39,6 +41,12 @@ impl Listed for Shared {
                 waiting: admission.queued(),
                 stalled_for: stalled_for.filter(|_| admission.lacks_slots()),
                 oldest_wait: None,
+                throttled: admission.is_throttled(),
+                next_start_in: state
+                    .alarm
+                    .due()
+                    .map(|due| due.saturating_duration_since(Instant::now())),
+                breaker_open: admission.stats().breaker_open,
             };
             (load, admission.running() - state.grants.len(&self.grants))
         });

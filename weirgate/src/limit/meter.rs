@@ -18,6 +18,14 @@ static LIMITER: Schema = Schema {
         Metric::new("active", "Slots in use."),
         Metric::new("limit", "Slots."),
         Metric::new("queued", "Work that waits for a slot."),
+        Metric::new(
+            "throttled",
+            "1 while all that waits does so for a rate or a pause.",
+        ),
+        Metric::new(
+            "breaker_open",
+            "1 while the breaker is open or waits for a trial.",
+        ),
     ],
     counters: &[
         ENDINGS[0],
@@ -29,6 +37,8 @@ static LIMITER: Schema = Schema {
         REFUSED.with("reason", "cancelled"),
         REFUSED.with("reason", "timed_out"),
         REFUSED.with("reason", "deadlock"),
+        REFUSED.with("reason", "throttled"),
+        REFUSED.with("reason", "open"),
         REFUSED.with("reason", "withdrawn"),
         Metric::new("stalls_total", "Warnings of a stall."),
     ],
@@ -52,8 +62,14 @@ const WAIT: usize = 0;
 const HOLD: usize = 1;
 
 /// In the order of the gauges.
-fn levels(stats: &Stats) -> [usize; 3] {
-    [stats.active, stats.limit, stats.queued]
+fn levels(stats: &Stats) -> [usize; 5] {
+    [
+        stats.active,
+        stats.limit,
+        stats.queued,
+        stats.throttled.into(),
+        stats.breaker_open.into(),
+    ]
 }
 
 /// In the order of the counters.
@@ -68,6 +84,8 @@ fn counts(totals: &Totals) -> [u64; STALLS] {
         totals.cancelled,
         totals.timed_out,
         totals.deadlock,
+        totals.throttled,
+        totals.open,
         totals.withdrawn,
     ]
 }

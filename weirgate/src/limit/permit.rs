@@ -40,6 +40,14 @@ impl Permit {
         self.claim.ending = Some(Ending::Aborted);
     }
 
+    /// Corrects the work's [`cost`](crate::Request::cost), once the true one is known.
+    ///
+    /// What was too much is given back at once. What was too little is spent now, and if need be is
+    /// paid off before other work starts.
+    pub fn set_cost(&mut self, cost: u64) {
+        self.claim.set_cost(cost);
+    }
+
     /// Says what holds this permit, such as a request, for stall warnings and the [`dump`](crate::dump()).
     pub fn set_label(&mut self, label: impl Into<String>) {
         if let Some(record) = &self.claim.record {

@@ -1,15 +1,17 @@
 //! One piece of work with options of its own.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use super::claim::Claim;
 use super::terms::setters;
+use super::wait::Wait;
 use super::{Acquire, Limiter, Permit, Run, Terms, TryRun};
 use crate::error::Rejected;
-use crate::task::{Task, boxed_if_large, error_of, never_fails};
+use crate::task::{Task, boxed_if_large, error_of, forbid_in_async, never_fails};
 
 impl Limiter {
-    /// Starts a call that has a weight, a priority, a key or a wait limit of its own.
+    /// Starts a call that has a weight, a cost, a priority, a key or a way to wait of its own.
     pub fn request(&self) -> Request<'_> {
         Request {
             limiter: self,
@@ -18,7 +20,7 @@ impl Limiter {
     }
 }
 
-/// One piece of work with a weight, a priority, a key or a wait limit. It comes from
+/// One piece of work with a weight, a cost, a priority, a key or a way to wait. It comes from
 /// [`Limiter::request`].
 ///
 /// All work shares the limiter's one queue, and is first come, first served within a priority and
@@ -122,5 +124,29 @@ impl<'a> Request<'a> {
         let mut claim = Claim::new(self.limiter.shared.clone(), &self.terms);
         claim.try_now()?;
         Ok(Permit::new(claim))
+    }
+
+    /// As [`Limiter::blocking_acquire`].
+    ///
+    /// # Errors
+    ///
+    /// [`Rejected`] says why there is no permit.
+    ///
+    /// # Panics
+    ///
+    /// In async code, where blocking would stall other tasks.
+    #[track_caller]
+    pub fn blocking_acquire(self) -> Result<Permit, Rejected> {
+        forbid_in_async();
+        let mut claim = Claim::new(self.limiter.shared.clone(), &self.terms);
+        Wait::block(&mut claim, self.terms.max_wait)?;
+        Ok(Permit::new(claim))
+    }
+
+    /// The least time until the rates, pauses and breakers would let this work start. It spends nothing.
+    ///
+    /// The waiters that are sure to go first are counted. The wait for a slot is not, as nobody knows it.
+    pub fn ready_in(self) -> Duration {
+        super::Admit::ready_in(self.limiter, self.terms)
     }
 }

@@ -98,7 +98,10 @@ impl Shared {
     /// A copy to keep with the work, unless it would be served as plain work is.
     #[inline(always)]
     pub(super) fn keep(&self, terms: &Terms) -> SharedTerms {
-        let is_plain = !terms.needs_fairness() && !terms.is_returning && self.next_id.is_none();
+        let is_plain = !terms.needs_fairness()
+            && !terms.is_returning
+            && !terms.waits_for_room
+            && self.next_id.is_none();
         (!is_plain).then(|| self.copy(terms))
     }
 
@@ -122,6 +125,7 @@ impl Shared {
         let mut state = self.lock();
         self.close_fast_path(&mut state);
         let result = f(&mut state);
+        state.admission.forget_time();
         self.publish(&mut state);
         result
     }
@@ -197,6 +201,7 @@ impl Shared {
         let has_released = state.admission.active < was_active;
         state.serve(&self.grants, effects);
         state.admission.forget_time();
+        state.set_alarm(effects);
 
         let has_news = state.has_news(has_released);
         if let Some([_, after]) = &mut change {
@@ -229,8 +234,8 @@ impl Shared {
     #[inline]
     fn publish(&self, state: &mut State) {
         let admission = &state.admission;
-        // An adaptive limit has to see those whom it holds back, and the first refusal starts the watch.
-        let may_shed = state.watch.is_on && !admission.is_closed && !admission.is_adaptive();
+        // The first refusal starts the watch.
+        let may_shed = state.watch.is_on && !admission.minds_refusals();
         let is_busy = admission.active >= admission.limit && may_shed;
         let pressure = match (is_busy, admission.is_full()) {
             (true, true) => Pressure::Full,
@@ -254,6 +259,7 @@ impl Shared {
                 Effect::Spawn(job) => job.spawn(),
                 Effect::Refuse(submission, reason) => submission.job.refuse(reason),
                 Effect::Waited(timing) => self.report(|| Event::Waited(timing.since)),
+                Effect::StartAlarm => super::alarm::start(self.me.clone()),
                 Effect::Drop(nodes) => drop(nodes),
             }
         }
@@ -337,7 +343,8 @@ impl Drop for Shared {
     fn drop(&mut self) {
         if self.is_metered() {
             let (mut last, none) = (Stats::default(), Stats::default());
-            last.limit = self.state.get_mut().admission.limit;
+            let stats = self.state.get_mut().admission.stats();
+            (last.limit, last.breaker_open) = (stats.limit, stats.breaker_open);
             self.report(|| Event::Changed(&last, &none));
         }
     }

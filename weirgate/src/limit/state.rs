@@ -9,7 +9,8 @@ use std::task::Waker;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::admission::Admission;
+use super::admission::{Admission, Grant};
+use super::alarm::Alarm;
 use super::grants::{GrantCells, Grants, SharedTerms};
 use super::job_list::JobList;
 use super::watch::Watch;
@@ -27,7 +28,7 @@ pub(super) enum Waiter {
 
 /// What became of a caller that has left the queue.
 pub(super) enum Verdict {
-    Granted,
+    Granted(Grant),
     Refused(Rejected),
     /// It was not polled, so its slot went to the next.
     TakenBack,
@@ -62,6 +63,7 @@ pub(super) enum Effect {
     Refuse(Submission, Rejected),
     Waited(Box<Timing>),
     Drop(Vec<NodeRef>),
+    StartAlarm,
 }
 
 impl Effects {
@@ -88,6 +90,7 @@ pub(super) struct State {
     /// Whether someone waits for the limiter to be idle.
     pub(super) has_idlers: bool,
     pub(super) watch: Watch,
+    pub(super) alarm: Alarm,
     pub(super) grants: Grants,
     pub(super) passed_over: BTreeMap<Ticket, Verdict>,
     /// The callers that hold a slot and can be asked what they wait for.
@@ -108,6 +111,7 @@ impl State {
             grants: Grants::default(),
             passed_over: BTreeMap::new(),
             nested: Queue::new(),
+            alarm: Alarm::default(),
             watch,
             times_idle: 0,
         }
@@ -118,11 +122,11 @@ impl State {
     pub(super) fn serve(&mut self, cells: &GrantCells, effects: &mut Effects) {
         while let Some((ticket, waiter, verdict)) = self.admission.next() {
             match (waiter, verdict) {
-                (Waiter::Caller(waker, terms), Ok(())) => {
-                    self.grants.insert(cells, ticket, terms);
+                (Waiter::Caller(waker, terms), Ok(grant)) => {
+                    self.grants.insert(cells, ticket, terms, grant);
                     effects.wake(waker);
                 }
-                (Waiter::Job(submission), Ok(())) => self.start(submission, effects),
+                (Waiter::Job(submission), Ok(grant)) => self.start(submission, grant, effects),
                 (waiter, Err(reason)) => self.refuse(ticket, waiter, reason, effects),
             }
         }
@@ -132,10 +136,22 @@ impl State {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn set_alarm(&mut self, effects: &mut Effects) {
+        if self.admission.has_quotas() || self.alarm.is_running() {
+            let has_waiters = self.admission.queued() > 0;
+            self.alarm
+                .set(self.admission.next_due(), has_waiters, effects);
+        }
+    }
+
     /// Starts a job that has been given its slots.
     #[inline(always)]
-    pub(super) fn start(&mut self, submission: Submission, effects: &mut Effects) {
-        let Submission { job, timing } = submission;
+    pub(super) fn start(&mut self, submission: Submission, grant: Grant, effects: &mut Effects) {
+        let Submission { mut job, timing } = submission;
+        if grant.is_reserved {
+            job.mark_reserved();
+        }
         self.jobs.running += 1;
         if let Some(timing) = timing {
             effects.others.push(Effect::Waited(timing));
@@ -158,8 +174,10 @@ impl State {
 
     /// Refuses all waiters but the first `kept`.
     pub(super) fn trim_queue(&mut self, kept: usize, reason: Rejected, effects: &mut Effects) {
-        for ticket in self.admission.tickets_after(kept) {
-            self.refuse_waiter(ticket, reason, effects);
+        for (ticket, waits_for_room) in self.admission.tickets_after(kept) {
+            if !(waits_for_room && reason == Rejected::Full) {
+                self.refuse_waiter(ticket, reason, effects);
+            }
         }
     }
 
@@ -179,7 +197,7 @@ impl State {
     /// For a caller that is no longer queued. It may ask once.
     pub(super) fn verdict(&mut self, cells: &GrantCells, ticket: Ticket) -> Verdict {
         match self.grants.take(cells, ticket) {
-            Some(_) => Verdict::Granted,
+            Some((_, grant)) => Verdict::Granted(grant),
             None => self.passed_over.remove(&ticket).expect("it asks once"),
         }
     }

@@ -22,6 +22,10 @@ pub struct Stats {
     pub remaining_queue: usize,
     /// Whether new work is refused.
     pub closed: bool,
+    /// Whether work waits, and all of it for a rate or a pause.
+    pub throttled: bool,
+    /// Whether the [`breaker`](crate::LimiterBuilder::breaker) is open, or waits for a trial to succeed.
+    pub breaker_open: bool,
     /// How all the work that has ended did so.
     pub totals: Totals,
 }
@@ -48,6 +52,10 @@ pub struct Totals {
     pub timed_out: u64,
     /// Was refused with [`Rejected::Deadlock`].
     pub deadlock: u64,
+    /// Was refused with [`Rejected::Throttled`].
+    pub throttled: u64,
+    /// Was refused with [`Rejected::Open`].
+    pub open: u64,
     /// Was dropped while it waited.
     pub withdrawn: u64,
 }
@@ -71,6 +79,8 @@ impl Totals {
             Rejected::Cancelled => &mut self.cancelled,
             Rejected::TimedOut => &mut self.timed_out,
             Rejected::Deadlock => &mut self.deadlock,
+            Rejected::Throttled => &mut self.throttled,
+            Rejected::Open => &mut self.open,
         } += 1;
     }
 }

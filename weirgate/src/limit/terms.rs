@@ -1,10 +1,11 @@
 //! What sets one piece of work apart from the rest.
 
-use std::hash::RandomState;
+use std::hash::{BuildHasher, Hash, RandomState};
 use std::panic::Location;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use super::quota::Amount;
 use crate::watch::Site;
 
 /// Who goes first. Work of a lower priority runs only while none of a higher one waits.
@@ -22,7 +23,10 @@ pub enum Priority {
 /// A keyed hash of the caller's key, so that a key of any size costs the same.
 pub(super) type Key = Option<u64>;
 
-pub(super) static KEY_HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+pub(super) fn hash_key(key: impl Hash) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(key)
+}
 
 /// The options that [`Terms`] and a `Request` share, for a type that has `terms_mut`.
 macro_rules! setters {
@@ -48,8 +52,25 @@ macro_rules! setters {
         /// One key may use the whole limit while no other waits. Keys are equal when they hash
         /// alike, so use one type for them. A key with no work costs no memory.
         pub fn key(mut self, key: impl std::hash::Hash) -> Self {
-            let hash = std::hash::BuildHasher::hash_one(&*super::terms::KEY_HASHER, key);
-            self.terms_mut().key = Some(hash);
+            self.terms_mut().key = Some(super::terms::hash_key(key));
+            self
+        }
+
+        /// Counts `cost` against each [`cost_rate`](crate::LimiterBuilder::cost_rate). The default is 1.
+        ///
+        /// Work that costs more than a whole rate starts when nothing else has for a period, and the
+        /// periods after it pay for the rest.
+        pub fn cost(mut self, cost: u64) -> Self {
+            self.terms_mut().cost = cost;
+            self
+        }
+
+        /// Waits for room when the queue is full, instead of being refused. It is never evicted.
+        ///
+        /// This is backpressure, for callers whose number is bounded some other way, as in a
+        /// [`fan_out`](crate::fan_out). Nothing else bounds how many wait like this.
+        pub fn wait_for_room(mut self) -> Self {
+            self.terms_mut().waits_for_room = true;
             self
         }
 
@@ -77,6 +98,8 @@ pub struct Terms {
     pub(super) weight: usize,
     pub(super) priority: Priority,
     pub(super) key: Key,
+    pub(super) cost: u64,
+    pub(super) waits_for_room: bool,
     pub(super) max_wait: Option<Duration>,
     pub(super) is_returning: bool,
     /// What an adaptive limit knows the work by. 0 under any other.
@@ -85,14 +108,16 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub(super) const PLAIN: &Self = &Self::new();
+    pub(crate) const PLAIN: &Self = &Self::new();
 
-    /// Weight 1, normal priority, no key and the limiter's own `max_wait`.
+    /// Weight and cost 1, normal priority, no key and the limiter's own `max_wait`.
     pub const fn new() -> Self {
         Self {
             weight: 1,
             priority: Priority::Normal,
             key: None,
+            cost: 1,
+            waits_for_room: false,
             max_wait: None,
             is_returning: false,
             id: 0,
@@ -108,14 +133,27 @@ impl Terms {
 
     #[track_caller]
     #[inline]
-    pub(super) fn site_or_caller(&self) -> Site {
+    pub(crate) fn site_or_caller(&self) -> Site {
         self.site.unwrap_or(Location::caller())
+    }
+
+    #[inline]
+    pub(super) fn amount(&self) -> Amount {
+        Amount::one(self.cost)
+    }
+
+    /// Whether it may go before plain work that came earlier.
+    pub(super) fn may_pass_others(&self) -> bool {
+        self.priority > Priority::Normal || self.key.is_some()
     }
 
     /// Whether the work needs more than first come, first served.
     #[inline]
     pub(super) fn needs_fairness(&self) -> bool {
-        self.weight != 1 || self.priority != Priority::Normal || self.key.is_some()
+        self.weight != 1
+            || self.cost != 1
+            || self.priority != Priority::Normal
+            || self.key.is_some()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
@@ -97,11 +98,14 @@ impl Wait {
     }
 
     /// As `poll`, on a plain thread. Nobody can drop this wait, so it ends itself at the deadline.
-    pub(super) fn block(claim: &mut Claim<impl SharedRef>) -> Result<(), Rejected> {
+    pub(super) fn block(
+        claim: &mut Claim<impl SharedRef>,
+        max_wait: Option<Duration>,
+    ) -> Result<(), Rejected> {
         if claim.take_fast().is_some() {
             return claim.decision(None);
         }
-        let (waker, due) = (Parker::waker(), claim.shared.due(None));
+        let (waker, due) = (Parker::waker(), claim.shared.due(max_wait));
         claim.arrive(&waker, due);
         let since = queued_since(claim);
         while let Stage::Queued(ticket) = claim.stage {

@@ -82,10 +82,10 @@ impl Shared {
                 let since = seen.get(&ticket).copied().unwrap_or_else(Stamp::now);
                 if since.elapsed() < patience {
                     state.watch.grants.insert(ticket, since);
-                } else if let Some(terms) = state.grants.take(&self.grants, ticket) {
+                } else if let Some((terms, grant)) = state.grants.take(&self.grants, ticket) {
                     state
                         .admission
-                        .take_back(terms.as_deref().unwrap_or(Terms::PLAIN));
+                        .take_back(terms.as_deref().unwrap_or(Terms::PLAIN), grant);
                     state.passed_over.insert(ticket, Verdict::TakenBack);
                     count += 1;
                 }

@@ -6,10 +6,12 @@
 
 mod current;
 mod ending;
+mod expiry;
 mod node;
 mod owned;
 
 pub(crate) use current::{Owner, cancel, is_current_stopped};
 pub(crate) use ending::{Ending, Endings};
+pub(crate) use expiry::{expiring, is_expiring};
 pub(crate) use node::{Node, NodeRef, Site};
 pub(crate) use owned::{Owned, owned};

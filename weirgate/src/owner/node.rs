@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use super::ending::{Ending, Endings};
+use super::expiry::is_expiring;
 use crate::queue::{Chunks, Queue, Ticket};
 use crate::sync::{AtomicBool, AtomicU64, Mutex, Ordering, register, wake};
 use crate::trampoline;
@@ -34,6 +35,8 @@ pub(crate) struct Node<D: ?Sized = dyn Send + Sync> {
     /// Its place among the parent's children.
     ticket: AtomicU64,
     is_stopped: AtomicBool,
+    /// Whether it was stopped for a deadline.
+    is_late: AtomicBool,
     // These two are written under the lock, and spare most tasks a look at it.
     has_had_children: AtomicBool,
     has_left: AtomicBool,
@@ -95,6 +98,7 @@ impl<D> Node<D> {
             parent,
             ticket: AtomicU64::new(u64::MAX),
             is_stopped: AtomicBool::new(false),
+            is_late: AtomicBool::new(false),
             has_had_children: AtomicBool::new(false),
             has_left: AtomicBool::new(false),
             links: Mutex::default(),
@@ -260,6 +264,9 @@ impl<D: ?Sized> Node<D> {
 
     /// Asks a task to drop its future.
     pub(crate) fn stop(&self) {
+        if is_expiring() {
+            self.is_late.store(true, Ordering::Relaxed);
+        }
         self.is_stopped.store(true, Ordering::Release);
         let waker = self.links.lock().on_stop.take();
         wake(waker);
@@ -268,6 +275,11 @@ impl<D: ?Sized> Node<D> {
     #[inline]
     pub(crate) fn is_stopped(&self) -> bool {
         self.is_stopped.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub(crate) fn is_late(&self) -> bool {
+        self.is_late.load(Ordering::Relaxed)
     }
 
     /// Has a stop wake `waker`. Look at `is_stopped` again afterwards.

@@ -3,23 +3,22 @@
 mod builder;
 #[cfg(feature = "rayon")]
 mod cpu;
+mod request;
 mod threads;
 
 use std::fmt;
-use std::future::poll_fn;
-use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use crate::context::HoldIfLate;
 use crate::error::TaskError;
-use crate::limit::{Limiter, Patience, Stats};
+use crate::limit::{Limiter, Stats, Terms};
 use crate::task::{Drained, Executor, Setup, Task, boxed_if_large};
 use crate::watch::Site;
 pub use builder::PoolBuilder;
+pub use request::PoolRequest;
 use threads::PoolThreads;
 
 /// Threads for closures that block or compute, with a bounded queue in front of them.
@@ -69,16 +68,7 @@ impl Pool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let site = Location::caller();
-        // Boxed here, or a large closure would make the future as large.
-        let job: Box<dyn FnOnce() -> T + Send> = Box::new(job);
-        async move {
-            let mut late = HoldIfLate::default();
-            poll_fn(|cx| late.poll(cx)).await;
-            let mut setup = Setup::blocking(true);
-            setup.site = site;
-            self.start(job, setup, Patience::Slot).await
-        }
+        self.request().run(job)
     }
 
     /// Admits or refuses `job` now. It runs while the [`Task`] is held or detached.
@@ -92,11 +82,7 @@ impl Pool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        boxed_if_large!(
-            F,
-            job = Box::new(job),
-            self.start(job, Setup::blocking(true), Patience::Slot)
-        )
+        boxed_if_large!(F, job = Box::new(job), self.request().submit(job))
     }
 
     /// As `submit`, but with no context, and the job waits for room if the pool is full.
@@ -107,7 +93,7 @@ impl Pool {
     ) -> Task<()> {
         let mut setup = Setup::blocking(false);
         setup.site = site;
-        self.start(job, setup, Patience::Room)
+        self.start(job, setup, &Terms::new().wait_for_room())
     }
 
     #[track_caller]
@@ -115,11 +101,11 @@ impl Pool {
         &self,
         job: impl FnOnce() -> T + Send + 'static,
         setup: Setup,
-        patience: Patience,
+        terms: &Terms,
     ) -> Task<T> {
         let executor = Executor::Pool(Box::new((self.threads.clone(), Handle::current())));
         self.jobs
-            .submit_to(executor, async move { job() }, setup, patience)
+            .submit_to(executor, async move { job() }, setup, terms)
     }
 
     pub(crate) fn is_closed(&self) -> bool {

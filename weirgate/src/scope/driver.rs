@@ -18,7 +18,7 @@ use super::handle::{Scope, Shared};
 use super::status::Status;
 use crate::clock::{self, Timer};
 use crate::context::{Cancellation, OwnDeadline};
-use crate::owner::{Node, Owner, Site};
+use crate::owner::{Node, Owner, Site, expiring};
 use crate::slots::Slots;
 use crate::sync::Mutex;
 use crate::watch::Listing;
@@ -184,7 +184,7 @@ impl<E, P> Engine<'_, E, P> {
         loop {
             let is_running = self.phase == Phase::Running;
             if is_running && self.scope.status().is_stopping() {
-                self.wind_down(body);
+                expiring(self.timed_out, || self.wind_down(body));
             } else if let Some(slot) = self.slots.next_woken() {
                 self.poll_slot(slot, body);
             } else if self.is_through(body) {
@@ -197,7 +197,7 @@ impl<E, P> Engine<'_, E, P> {
             } else if is_running {
                 self.timed_out = self.scope.status().stop();
             } else {
-                self.close();
+                expiring(self.timed_out, || self.close());
             }
         }
     }

@@ -14,13 +14,12 @@ use std::task::{Context, Poll, Waker};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use tokio::time::Instant;
 
 use crate::context::Ancestry;
 use crate::owner::Ending;
 use crate::queue::{Queue, Ticket};
 use crate::sync::{Mutex, register, wake};
-use crate::task::{JobQueue, QueuedJob};
+use crate::task::{Hold, JobQueue, QueuedJob};
 use crate::watch::probe::{self, Need, Waiting};
 
 /// Names a child from its fork to its end.
@@ -311,7 +310,7 @@ impl JobQueue for Limit {
         }
     }
 
-    fn release(&self, child: ChildId, _: Ending, _: Option<Instant>) -> Option<QueuedJob> {
+    fn release(&self, child: ChildId, _: Ending, _: &Hold, _: bool) -> Option<QueuedJob> {
         let started = self.state.lock().end(child);
         started.wake()
     }

@@ -19,10 +19,10 @@ use tokio::time::Instant;
 use super::executor::Executor;
 use super::handle::Task;
 use super::outcome::{Failure, Outcome, Shared, Stage, TaskNode, never_fails};
-use super::queued::{AnyJob, QueuedJob, Route};
+use super::queued::{AnyJob, Hold, QueuedJob, Route};
 use crate::context::{Cancellation, Context};
 use crate::error::{Panic, TaskError};
-use crate::owner::{Ending, Node, NodeRef, Owner, Site};
+use crate::owner::{Ending, Node, NodeRef, Owner, Site, expiring};
 use crate::sync::Mutex;
 use crate::watch::{Listing, probe};
 
@@ -110,12 +110,6 @@ impl Setup {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    /// When the job got it, if that is measured.
-    since: Option<Instant>,
-}
-
 pin_project! {
     #[project = Parts]
     pub(crate) struct Job<F: Future> where F::Output: Send, F::Output: 'static {
@@ -125,7 +119,7 @@ pin_project! {
         context: Context,
         owner: Owner,
         node: Arc<Node<Shared<F::Output>>>,
-        slot: Option<Slot>,
+        slot: Option<Hold>,
         // For a task that no limiter, group, scope or map has in its list.
         listing: Option<Listing>,
         wakes_on_stop: bool,
@@ -222,6 +216,9 @@ impl<F: Future<Output: Send + 'static>> Future for Job<F> {
                 break Err(TaskError::Aborted);
             }
             let (id, route) = (this.node.id(), this.node.data.route.as_ref());
+            if let (Some(Hold::Reserved), Some(route)) = (&*this.slot, route) {
+                *this.slot = Some(route.queue.start().map_or(Hold::Plain, Hold::Started));
+            }
             let is_pool_job = route.is_some_and(|it| it.executor.is_pool());
             let polled = this.guarded(|future| {
                 let _pool_job = is_pool_job.then(|| probe::PoolJob::enter(id));
@@ -255,9 +252,18 @@ impl<F: Future<Output: Send + 'static> + Send> AnyJob for Job<F> {
         let this = self.project();
         let is_timed = this.node.data.route.as_ref().is_some_and(|it| it.is_timed);
         this.node.set_queued(false);
-        *this.slot = Some(Slot {
-            since: is_timed.then(Instant::now),
-        });
+        let plain = || {
+            if is_timed {
+                Hold::Timed(Instant::now())
+            } else {
+                Hold::Plain
+            }
+        };
+        this.slot.get_or_insert_with(plain);
+    }
+
+    fn mark_reserved(self: Pin<&mut Self>) {
+        *self.project().slot = Some(Hold::Reserved);
     }
 
     fn executor(&self) -> Option<&Executor> {
@@ -287,7 +293,8 @@ impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
     /// Gives the job that takes over the slot, if this one frees it now.
     #[inline(always)]
     fn end(&mut self, mut outcome: Outcome<F::Output>) -> Option<QueuedJob> {
-        if let Err(panic) = self.guarded(|mut future| future.set(None)) {
+        let is_late = self.node.is_late();
+        if let Err(panic) = self.guarded(|mut future| expiring(is_late, || future.set(None))) {
             self.discard(mem::replace(&mut outcome, Err(TaskError::Panicked(panic))));
         }
         let mut ending = match &outcome {
@@ -329,9 +336,11 @@ impl<F: Future<Output: Send + 'static>> Parts<'_, F> {
 }
 
 #[inline]
-fn finish<T>(node: &Node<Shared<T>>, slot: Option<Slot>, ending: Ending) -> Option<QueuedJob> {
+fn finish<T>(node: &Node<Shared<T>>, slot: Option<Hold>, ending: Ending) -> Option<QueuedJob> {
     let route = node.data.route.as_ref().zip(slot);
-    let next = route.and_then(|(route, slot)| route.queue.release(route.id, ending, slot.since));
+    let is_late = ending == Ending::Aborted && node.is_late();
+    let next =
+        route.and_then(|(route, slot)| route.queue.release(route.id, ending, &slot, is_late));
     node.leave(ending);
     next
 }

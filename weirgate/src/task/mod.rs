@@ -25,6 +25,6 @@ pub(crate) use executor::{Executor, Threads};
 pub use handle::Task;
 pub(crate) use job::{Job, Setup, boxed_if_large, spawn};
 pub(crate) use outcome::{Failure, error_of, never_fails};
-pub(crate) use queued::{JobQueue, QueuedJob, Route, yield_to_others};
+pub(crate) use queued::{Hold, JobQueue, QueuedJob, Route, Start, yield_to_others};
 pub(crate) use runtime::OwnedRuntime;
 pub use timeout::{Timeout, timeout, timeout_at};

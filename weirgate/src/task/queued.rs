@@ -23,11 +23,46 @@ pub(crate) trait JobQueue: Send + Sync {
     fn withdraw(&self, ticket: Ticket) -> Option<QueuedJob>;
 
     /// Frees the slot of the job that was given `id`. The caller starts the job that takes it over,
-    /// if a job does. A timed job says `since` when it has had the slot.
-    fn release(&self, id: u64, ending: Ending, since: Option<Instant>) -> Option<QueuedJob>;
+    /// if a job does. The job `is_late` if a deadline has dropped it.
+    fn release(&self, id: u64, ending: Ending, hold: &Hold, is_late: bool) -> Option<QueuedJob>;
+
+    /// A job that was [marked as reserved](QueuedJob::mark_reserved) is about to be polled.
+    fn start(&self) -> Option<Start> {
+        None
+    }
 
     /// What a job that is queued waits for.
     fn need(&self, waiting: Waiting) -> Need;
+}
+
+/// What work that has a slot keeps, to give it back with.
+#[derive(Clone, Copy)]
+pub(crate) enum Hold {
+    Plain,
+    /// The time is measured from this instant.
+    Timed(Instant),
+    /// It has reserved quotas, and has yet to start.
+    Reserved,
+    Started(Start),
+}
+
+/// What work spent of a limiter's quotas.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    pub(crate) at: Instant,
+    /// Counts the starts, from 1.
+    pub(crate) number: u64,
+    pub(crate) cost: u64,
+}
+
+impl Hold {
+    #[inline]
+    pub(crate) fn since(&self) -> Option<Instant> {
+        match *self {
+            Self::Timed(at) | Self::Started(Start { at, .. }) => Some(at),
+            Self::Plain | Self::Reserved => None,
+        }
+    }
 }
 
 /// Where a job gets its slot, and then runs.
@@ -48,6 +83,8 @@ pub(super) trait AnyJob: Future<Output = Option<QueuedJob>> + Send {
 
     /// Has the job free a slot when it ends.
     fn give_slot(self: Pin<&mut Self>);
+
+    fn mark_reserved(self: Pin<&mut Self>);
 
     /// Ends the job without running it further.
     fn fail(self: Pin<&mut Self>, error: TaskError);
@@ -80,6 +117,11 @@ impl QueuedJob {
     #[inline]
     pub(crate) fn node(&self) -> &NodeRef {
         self.get().node()
+    }
+
+    /// Has the job tell its queue when it starts.
+    pub(crate) fn mark_reserved(&mut self) {
+        self.get_mut().mark_reserved();
     }
 
     pub(crate) fn refuse(mut self, reason: Rejected) {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::clock::{self, Timer};
 use crate::context::OwnDeadline;
 use crate::error::DeadlineExceeded;
-use crate::owner::{Owned, owned};
+use crate::owner::{Owned, expiring, owned};
 
 /// Runs `future` for at most `duration`, counted from the first poll.
 ///
@@ -70,8 +70,9 @@ pin_project! {
 
 pin_project! {
     struct Timed<F> {
+        // `None` once the time has run out.
         #[pin]
-        future: F,
+        future: Option<F>,
         // Becomes the deadline at the first poll.
         duration: Option<Duration>,
         deadline: Option<Instant>,
@@ -87,7 +88,7 @@ impl<F: Future> Timeout<F, F::Output> {
     #[inline]
     fn new(duration: Option<Duration>, deadline: Option<Instant>, future: F) -> Self {
         let timed = owned(Timed {
-            future,
+            future: Some(future),
             duration,
             deadline,
             timer: Timer::default(),
@@ -103,14 +104,12 @@ impl<F: Future> Future for Timed<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
+        let future = this.future.as_mut().as_pin_mut().expect("not ended");
         if let Some(duration) = this.duration.take() {
             *this.deadline = clock::after(duration);
         }
-        if let Poll::Ready(output) = this
-            .in_context
-            .enter(*this.deadline, || this.future.poll(cx))
-        {
+        if let Poll::Ready(output) = this.in_context.enter(*this.deadline, || future.poll(cx)) {
             return Poll::Ready(Ok(output));
         }
         ready!(this.timer.poll_timeout(*this.deadline, cx));
@@ -118,6 +117,7 @@ impl<F: Future> Future for Timed<F> {
         if !mem::replace(this.has_yielded, true) {
             ready!(coop::poll_proceed(cx)).made_progress();
         }
+        expiring(true, || this.future.set(None));
         Poll::Ready(Err(DeadlineExceeded))
     }
 }

@@ -97,4 +97,10 @@ pub struct Load {
     pub oldest_wait: Option<Duration>,
     /// How long nothing has moved, once that counts as a stall.
     pub stalled_for: Option<Duration>,
+    /// Whether those who wait do so for a rate or a pause.
+    pub throttled: bool,
+    /// The time until a rate or a pause next lets one of them start.
+    pub next_start_in: Option<Duration>,
+    /// Whether the limiter's breaker is open, or waits for a trial.
+    pub breaker_open: bool,
 }

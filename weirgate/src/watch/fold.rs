@@ -212,5 +212,8 @@ fn add(a: Load, b: Load) -> Load {
         waiting: a.waiting + b.waiting,
         oldest_wait: None,
         stalled_for: a.stalled_for.max(b.stalled_for),
+        throttled: a.throttled || b.throttled,
+        next_start_in: a.next_start_in.into_iter().chain(b.next_start_in).min(),
+        breaker_open: a.breaker_open || b.breaker_open,
     }
 }

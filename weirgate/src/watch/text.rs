@@ -100,6 +100,15 @@ impl Display for Load {
         if let Some(wait) = self.oldest_wait {
             write!(f, ", the oldest for {}", Age(wait))?;
         }
+        if self.throttled {
+            f.write_str(", throttled")?;
+        }
+        if let Some(time) = self.next_start_in {
+            write!(f, ", next start in {}", Age(time))?;
+        }
+        if self.breaker_open {
+            f.write_str(", breaker open")?;
+        }
         match self.stalled_for {
             Some(time) => write!(f, ", stalled for {}", Age(time)),
             None => Ok(()),

@@ -1,17 +1,17 @@
 //! Lists of waiters, linked through one table, so that a new list allocates nothing and a waiter
 //! can leave from anywhere in it.
 
-use std::hash::Hash;
-
 use foldhash::HashMap;
 
 use crate::limit::terms::Terms;
 use crate::queue::Ticket;
+use crate::sparse::shrink_map_if_sparse;
 
 /// The waiters of one key and priority. The ends mean nothing while it is empty.
 #[derive(Default)]
 pub(super) struct WaitList {
     pub(super) len: usize,
+    pub(super) cost: u128,
     pub(super) oldest: Ticket,
     pub(super) newest: Ticket,
 }
@@ -60,11 +60,17 @@ impl Waiters {
             },
         );
         list.len += 1;
+        list.cost += u128::from(terms.cost);
     }
 
     pub(super) fn remove(&mut self, list: &mut WaitList, ticket: Ticket) {
-        let Node { older, newer, .. } = self.nodes.remove(&ticket).expect("it is in the list");
+        let Node {
+            older,
+            newer,
+            terms,
+        } = self.nodes.remove(&ticket).expect("it is in the list");
         list.len -= 1;
+        list.cost -= u128::from(terms.cost);
         if ticket == list.oldest {
             list.oldest = newer;
         } else if ticket == list.newest {
@@ -73,17 +79,10 @@ impl Waiters {
             self.node(older).newer = newer;
             self.node(newer).older = older;
         }
-        shrink_if_sparse(&mut self.nodes);
+        shrink_map_if_sparse(&mut self.nodes);
     }
 
     fn node(&mut self, ticket: Ticket) -> &mut Node {
         self.nodes.get_mut(&ticket).expect("it is in a list")
-    }
-}
-
-/// Gives memory back after a burst, once the removals have paid for moving what is left.
-pub(super) fn shrink_if_sparse<K: Eq + Hash, V>(map: &mut HashMap<K, V>) {
-    if map.capacity() > 8 * map.len().max(8) {
-        map.shrink_to(2 * map.len());
     }
 }
