@@ -1,4 +1,4 @@
-//! One call through either layer: wait for a permit, ready the service, call it.
+//! One call through any of the layers: wait for a permit, ready the service, call it.
 //!
 //! 1. The service is not polled before the permit is held, so a waiter reserves nothing in it.
 //! 2. The service and its future are dropped before the permit goes back.

@@ -26,6 +26,11 @@ impl<A: Admit> Held<A> {
         self.is_completed = true;
     }
 
+    /// Undoes `mark_completed`.
+    pub(crate) fn mark_aborted(&mut self) {
+        self.is_completed = false;
+    }
+
     pub(crate) fn mark_failed(&mut self) {
         self.is_failed = true;
     }

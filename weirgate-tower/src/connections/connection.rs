@@ -9,7 +9,7 @@ use std::fmt;
 use std::io::{self, IoSlice};
 use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll, Waker};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -92,7 +92,7 @@ impl<Io: AsyncWrite + Unpin + Send + 'static> Connection<Io> {
 
 impl<Io> Shared<Io> {
     fn lock(&self) -> MutexGuard<'_, State<Io>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 
     /// Resolves when the connection has been idle for too long, and its slot is wanted.

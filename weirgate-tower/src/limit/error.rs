@@ -7,7 +7,8 @@ use weirgate::Rejected;
 
 use crate::BoxError;
 
-/// The error of a [`Limit`](crate::Limit): `E` is the inner service's and `R` the limiter's.
+/// The error of a [`Limit`](crate::Limit) or an [`Outbound`](crate::Outbound): `E` is the inner
+/// service's and `R` the limiter's.
 ///
 /// As in tower's own layers, the inner error is boxed, and `downcast` gives its type back. It is the
 /// [`source`](Error::source), where a client such as tonic's looks for the cause.
@@ -22,7 +23,7 @@ pub enum LimitError<E = BoxError, R = Rejected> {
 }
 
 impl<E: Into<BoxError>, R> LimitError<E, R> {
-    pub(super) fn boxed(self) -> LimitError<BoxError, R> {
+    pub(crate) fn boxed(self) -> LimitError<BoxError, R> {
         match self {
             Self::Rejected(reason) => LimitError::Rejected(reason),
             Self::Revoked => LimitError::Revoked,

@@ -15,11 +15,11 @@ use weirgate::{Admit, Limiter};
 use super::cut::BodyCut;
 use super::error::Cut;
 use super::framing::Framing;
-use super::grpc::{self, Flavor};
 use super::progress::Progress;
 use super::sending::{Asked, Sending};
 use super::watched::Watched;
 use super::{BoxError, FrameResult, into_bytes};
+use crate::grpc::{self, Flavor};
 use crate::held::Held;
 
 /// The body of a response from an [`Overload`](crate::Overload).

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 
 use bytes::Bytes;
 
-use super::lock;
+use crate::lock;
 
 /// A short chunk costs its allocation and its place in a list.
 fn cost(chunk: &Bytes) -> usize {

@@ -8,8 +8,8 @@ use weirgate::DeadlineExceeded;
 
 use crate::BoxError;
 
-/// The error of an [`OverloadBody`](crate::OverloadBody) whose permit was revoked, as at the end of
-/// a shutdown's grace.
+/// The error of an [`OverloadBody`](crate::OverloadBody) or an [`OutboundBody`](crate::OutboundBody)
+/// whose permit was revoked, as at the end of a shutdown's grace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PermitRevoked;

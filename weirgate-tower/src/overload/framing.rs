@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::HeaderMap;
 
-use super::grpc::{self, Flavor};
+use crate::grpc::{self, Flavor};
 
 const PREFIX: usize = 5;
 const TRAILERS_FLAG: u8 = 0x80;

@@ -14,17 +14,17 @@ use http_body::Body;
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 use tower_service::Service;
-use weirgate::{Admit, Rejected, Timeout, timeout};
+use weirgate::{Admit, Rejected, Terms, Timeout, timeout};
 
 use super::cut::BodyCut;
 use super::error::Cut;
-use super::grpc::{self, Flavor};
 use super::policy::Policy;
 use super::progress::Progress;
 use super::sending::{Asked, Sending};
 use super::work::{Outcome, Work};
 use super::{BoxError, OverloadBody, RequestBody};
 use crate::LimitError;
+use crate::grpc::{self, Flavor};
 
 pin_project! {
     /// The future of an [`Overload`](crate::Overload).
@@ -55,6 +55,7 @@ pin_project! {
 /// What it takes to answer a request, once its handler has the rest.
 struct Answer<A> {
     policy: Arc<Policy<A>>,
+    terms: Terms,
     /// The content type of a gRPC request.
     grpc_type: Option<HeaderValue>,
     is_head: bool,
@@ -86,15 +87,17 @@ where
         // Only native gRPC has client streams, and it needs HTTP/2.
         let may_stream = flavor == Some(Flavor::Native) && head.version >= Version::HTTP_2;
         let body = RequestBody::watched(body, may_stream);
+        let terms = policy.terms_for(&head);
         let answer = Some(Answer {
             policy: policy.clone(),
+            terms,
             grpc_type: flavor.map(|_| head.headers[CONTENT_TYPE].clone()),
             is_head: head.method == Method::HEAD,
             body_deadline: flavor.and(callers_time).map(|time| Instant::now() + time),
             upload: body.progress.clone(),
         });
         let time = policy.timeout.min(callers_time.unwrap_or(Duration::MAX));
-        let work = timeout(time, Work::new(policy, service, head, body));
+        let work = timeout(time, Work::new(policy, terms, service, head, body));
         let kind = Kind::Limited { work, answer };
         Self { kind }
     }
@@ -138,7 +141,10 @@ where
                 return Poll::Ready(Ok(Response::from_parts(head, body)));
             }
             Ok(Err(LimitError::Inner(error))) => return Poll::Ready(Err(error)),
-            Ok(Err(LimitError::Rejected(reason))) => answer.policy.refusal(reason),
+            Ok(Err(LimitError::Rejected(reason))) => {
+                let is_grpc = answer.grpc_type.is_some();
+                answer.policy.refusal(reason, answer.terms, is_grpc)
+            }
             Ok(Err(LimitError::Revoked)) => answer.cut(Cut::Revoked),
             Err(cut) => answer.cut(cut),
         };

@@ -19,6 +19,8 @@ use super::policy::Policy;
 /// - A refusal is a 503 with `Retry-After`, or `UNAVAILABLE` with `grpc-retry-pushback-ms` for a gRPC
 ///   caller. Its reason is an extension of the response: a [`Rejected`](weirgate::Rejected) for a
 ///   [`Limiter`].
+/// - A refusal for a rate or a pause is a 429, or `RESOURCE_EXHAUSTED`. For these and for an open
+///   breaker, `Retry-After` is the time until such a request could start, rounded up.
 /// - No client can hold the others up: see [`queue_bytes`](Self::queue_bytes) and
 ///   [`client_timeout`](Self::client_timeout). The inner service gets a
 ///   [`RequestBody`](crate::RequestBody).
@@ -56,10 +58,10 @@ impl<A: Admit> OverloadLayer<A> {
         Self { policy }
     }
 
-    /// Refuses with 429, or `RESOURCE_EXHAUSTED` for a gRPC caller.
+    /// Refuses with 429, or `RESOURCE_EXHAUSTED` for a gRPC caller, also when no rate is the cause.
     ///
-    /// A closed limiter, a revoked permit and a fleet that cannot reach its server still give 503,
-    /// since the caller is not the cause.
+    /// A closed limiter, an open breaker, a revoked permit and a fleet that cannot reach its server
+    /// still give 503, since the caller is not the cause.
     pub fn too_many_requests(mut self) -> Self {
         Arc::make_mut(&mut self.policy).status = StatusCode::TOO_MANY_REQUESTS;
         self
@@ -164,6 +166,11 @@ impl<A: Admit> OverloadLayer<A> {
     /// Gives each request a weight, as [`weirgate::Request::weight`] does. 0 counts as 1.
     pub fn weight(self, weight: impl Fn(&Parts) -> usize + Send + Sync + 'static) -> Self {
         self.rule(move |request, terms| terms.weight(weight(request)))
+    }
+
+    /// Gives each request a cost, as [`weirgate::Request::cost`] does.
+    pub fn cost(self, cost: impl Fn(&Parts) -> u64 + Send + Sync + 'static) -> Self {
+        self.rule(move |request, terms| terms.cost(cost(request)))
     }
 
     fn rule(mut self, rule: impl Fn(&Parts, Terms) -> Terms + Send + Sync + 'static) -> Self {

@@ -9,11 +9,11 @@ use bytes::Bytes;
 use http::header::RETRY_AFTER;
 use http::request::Parts;
 use http::{Response, StatusCode};
-use weirgate::{Admit, Limiter, Terms};
+use weirgate::{Admit, Limiter, Rejected, Terms};
 
 use super::budget::Budget;
-use super::grpc;
 use super::throughput::Throughput;
+use crate::grpc;
 
 /// A server cannot always tell that a queued client has left, so no wait is endless by default.
 const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(5);
@@ -76,24 +76,44 @@ impl<A: Admit> Policy<A> {
         rules.fold(self.terms, |terms, rule| rule(request, terms))
     }
 
-    pub(super) fn refusal(&self, reason: A::Error) -> Response<Bytes>
+    pub(super) fn refusal(&self, reason: A::Error, terms: Terms, is_grpc: bool) -> Response<Bytes>
     where
         A::Error: Clone,
     {
         let (stats, mut response) = (self.limiter.stats(), Response::default());
-        *response.status_mut() = if stats.closed || A::is_outage(&reason) {
-            StatusCode::SERVICE_UNAVAILABLE
-        } else {
-            self.status
+        let rejected = A::rejected(&reason);
+        *response.status_mut() = match rejected {
+            _ if stats.closed || A::is_outage(&reason) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(Rejected::Open) => StatusCode::SERVICE_UNAVAILABLE,
+            Some(Rejected::Throttled) => StatusCode::TOO_MANY_REQUESTS,
+            _ => self.status,
         };
-        let seconds = self.throughput.retry_after(&stats);
+        let millis = match rejected {
+            Some(Rejected::Throttled | Rejected::Open) => self.millis_until_ready(terms),
+            _ => self.throughput.retry_after(&stats) * 1000,
+        };
+        let seconds = millis.div_ceil(1000);
         response.headers_mut().insert(RETRY_AFTER, seconds.into());
         for shape in &self.shapers {
             response.extensions_mut().insert(reason.clone());
             shape(&mut response);
         }
+        // gRPC can say the wait more exactly, unless a shaper has chosen another.
+        let headers = response.headers_mut();
+        if is_grpc && headers.get(RETRY_AFTER) == Some(&seconds.into()) {
+            headers.entry(grpc::PUSHBACK).or_insert(millis.into());
+        }
         response.extensions_mut().insert(reason);
         response
+    }
+
+    /// Rounded up, so that a caller who obeys it is not early.
+    fn millis_until_ready(&self, terms: Terms) -> u64 {
+        match self.limiter.ready_in(terms).as_nanos().div_ceil(1_000_000) {
+            // No time is known, as during a breaker's trial, and 0 would invite a busy loop.
+            0 => 1000,
+            millis => millis.try_into().unwrap_or(u64::MAX),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use weirgate::{Admit, Stats};
 
 use super::error::Cut;
-use super::lock;
+use crate::lock;
 
 /// A client that moves this many bytes starts afresh.
 const ENOUGH: usize = 1024;

@@ -12,9 +12,9 @@ use super::budget::Kept;
 use super::error::Cut;
 use super::frames::plus;
 use super::framing::Framing;
-use super::grpc::Flavor;
 use super::progress::Progress;
 use super::{BoxError, FrameResult, into_bytes};
+use crate::grpc::Flavor;
 
 /// The body of a request that has passed an [`Overload`](crate::Overload).
 ///

@@ -12,7 +12,8 @@ use weirgate::Admit;
 
 use super::frames::plus;
 use super::framing::Framing;
-use super::{BoxError, FrameResult, grpc, into_bytes};
+use super::{BoxError, FrameResult, into_bytes};
+use crate::grpc;
 use crate::held::Held;
 
 /// A longer frame is handed on in parts, so that a slow reader is seen to move.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use weirgate::Stats;
 
-use super::lock;
+use crate::lock;
 
 /// Throughput is measured over the last one or two of these.
 const WINDOW: Duration = Duration::from_secs(5);

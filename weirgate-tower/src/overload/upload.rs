@@ -1,4 +1,4 @@
-//! A request's body before its handler has it: read while the request waits, or thrown away.
+//! A request's body before its handler has it, which is read while the request waits.
 //!
 //! 1. An HTTP/2 body is always read while it waits, or it would fill the window of its connection.
 //! 2. An HTTP/1 body holds nobody up, so it is read only if it is small and there is room.
@@ -16,12 +16,12 @@ use http::Version;
 use http::header::EXPECT;
 use http::request::Parts;
 use http_body::Body;
-use tokio::runtime::Handle;
 use tokio::task::coop;
 use tokio::time::{Instant, sleep, timeout};
 use weirgate::{Admit, Rejected, Terms};
 
 use super::budget::{Budget, Waiting};
+use super::discard::discard;
 use super::policy::Policy;
 use super::{BoxError, RequestBody};
 
@@ -38,14 +38,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 /// Bodies this short cannot fill a window, even on all the streams of a connection.
 const HARMLESS_BYTES: usize = 4096;
 
-const DISCARD_BYTES: usize = 64 * 1024 * 1024;
-const DISCARD_TIME: Duration = Duration::from_secs(10);
-const DISCARD_SILENCE: Duration = Duration::from_secs(2);
-/// Short, since a connection has few streams, and a reset does not cost the client its response.
-const DISCARD_SILENCE_HTTP2: Duration = Duration::from_millis(250);
-
-/// Dropped before it is admitted, it reads the rest in the background. A connection that is closed with
-/// bytes unread is reset, and a client that writes before it reads would never see its answer.
+/// Dropped before it is admitted, it discards the rest.
 pub(super) struct Upload<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> {
     body: RequestBody<B>,
     budget: &'a Arc<Budget>,
@@ -223,28 +216,8 @@ impl<'a, B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Upload<'a, B> 
 
 impl<B: Body<Error: Into<BoxError>> + Unpin + Send + 'static> Drop for Upload<'_, B> {
     fn drop(&mut self) {
-        let mut body = mem::take(&mut self.body);
-        if body.rest.is_none() || self.awaits_continue {
-            return;
+        if self.body.rest.is_some() && !self.awaits_continue {
+            discard(mem::take(&mut self.body), self.is_multiplexed);
         }
-        let Ok(runtime) = Handle::try_current() else {
-            return;
-        };
-        let silence = match self.is_multiplexed {
-            true => DISCARD_SILENCE_HTTP2,
-            false => DISCARD_SILENCE,
-        };
-        (body.progress, body.framing) = (None, None);
-        runtime.spawn(async move {
-            let (start, mut bytes) = (Instant::now(), 0);
-            while bytes < DISCARD_BYTES
-                && start.elapsed() < DISCARD_TIME
-                && let Ok(Some(Ok(frame))) =
-                    timeout(silence, poll_fn(|cx| body.poll_rest(cx))).await
-            {
-                bytes += frame.data_ref().map_or(0, |data| data.len());
-                coop::consume_budget().await;
-            }
-        });
     }
 }

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use tokio::task::{JoinHandle, yield_now};
 
 use super::error::Cut;
-use super::lock;
+use crate::lock;
 
 pub(super) trait Signal:
     IntoFuture<Output = Cut, IntoFuture: Send> + Send + 'static

@@ -9,7 +9,7 @@ use http::request::Parts;
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tower_service::Service;
-use weirgate::{Admit, Rejected, Task, TaskError};
+use weirgate::{Admit, Rejected, Task, TaskError, Terms};
 
 use super::error::Cut;
 use super::policy::Policy;
@@ -41,11 +41,12 @@ where
     #[inline]
     pub(super) fn new(
         policy: &Arc<Policy<A>>,
+        terms: Terms,
         service: S,
         head: Parts,
         body: RequestBody<In>,
     ) -> Self {
-        let (terms, label) = (policy.terms_for(&head), Some(label(&head)));
+        let label = Some(label(&head));
         if body.is_end_stream() && policy.runner.is_none() {
             let request = Request::from_parts(head, body);
             let call = Call::new(policy.limiter.admit(terms), label, service, request);

@@ -83,7 +83,7 @@ async fn start(layer: OverloadLayer) -> Server {
     serve(Protocol::Http2, echo_routes().layer(layer)).await
 }
 
-async fn connect(server: Server) -> Channel {
+pub async fn connect(server: Server) -> Channel {
     let endpoint = Endpoint::from_shared(format!("http://{}", server.address)).unwrap();
     endpoint.connect().await.unwrap()
 }
@@ -99,7 +99,7 @@ async fn call(server: Server, byte: u8) -> Result<Streaming<u8>, Status> {
     Ok(response.into_inner())
 }
 
-async fn last_status(mut messages: Streaming<u8>) -> Code {
+pub async fn last_status(mut messages: Streaming<u8>) -> Code {
     let read = async {
         while messages.message().await?.is_some() {}
         Ok::<_, Status>(())
