@@ -24,6 +24,7 @@ mod map_cpu;
 mod overload;
 mod pair;
 mod pool;
+mod quota;
 mod request;
 mod retry;
 mod run;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     let rows: Vec<_> = [
         run::rows(),
         request::rows(),
+        quota::rows(),
         blocking::rows(),
         submit::rows(),
         scope::rows(),

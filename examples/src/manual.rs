@@ -10,6 +10,7 @@ pages! {
     Readme: "README.md",
     Limiter: "docs/limiter.md",
     Fairness: "docs/fairness.md",
+    Quotas: "docs/quotas.md",
     Retries: "docs/retries.md",
     Metrics: "docs/metrics.md",
     Adaptive: "docs/adaptive.md",
