@@ -16,15 +16,17 @@ use crate::support::{ms, until};
 
 const GRPC: (&str, &str) = ("content-type", "application/grpc");
 
-/// The handler reads the body, and answers with the status in the header `status`.
+/// Reads the body, and answers with the status in the header `status`.
+async fn handler(request: Request<RequestBody<Body>>) -> Result<Response<String>, Infallible> {
+    let status = request.headers().get("status");
+    let head = Response::builder().status(status.map_or(&b"200"[..], |it| it.as_bytes()));
+    request.into_body().collect().await.unwrap();
+    Ok(head.body(String::new()).unwrap())
+}
+
 async fn send(layer: OverloadLayer, request: Request<Body>) -> (u16, HeaderMap) {
-    let handler = service_fn(async |request: Request<RequestBody<Body>>| {
-        let status = request.headers().get("status");
-        let head = Response::builder().status(status.map_or(&b"200"[..], |it| it.as_bytes()));
-        request.into_body().collect().await.unwrap();
-        Ok::<_, Infallible>(head.body(String::new()).unwrap())
-    });
-    let response = layer.layer(handler).oneshot(request).await.unwrap();
+    let service = layer.layer(service_fn(handler));
+    let response = service.oneshot(request).await.unwrap();
     (response.status().as_u16(), response.headers().clone())
 }
 
