@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
 use reqwest::{StatusCode, Url};
 
 /// Fetches `http` and `https` URLs, following redirects and the usual proxy variables.
@@ -21,6 +20,8 @@ pub struct Page {
     pub status: StatusCode,
     /// The length of the body.
     pub bytes: u64,
+    /// How long a 429 or 503 asks us to stay away.
+    pub retry_after: Option<Duration>,
 }
 
 impl Client {
@@ -53,17 +54,23 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// If `url` is not an HTTP URL, or no whole answer comes in time.
-    pub fn fetch(&self, url: &str) -> impl Future<Output = anyhow::Result<Page>> + use<> {
-        let request = parse(url).map(|url| self.route(&url).get(url));
+    /// If no whole answer comes in time.
+    pub fn fetch(&self, url: Url) -> impl Future<Output = anyhow::Result<Page>> + use<> {
+        let request = self.route(&url).get(url);
         async {
-            let mut response = request?.send().await.map_err(reqwest::Error::without_url)?;
+            let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
             let mut bytes = 0;
             while let Some(chunk) = response.chunk().await? {
                 bytes += chunk.len() as u64;
             }
             let status = response.status();
-            Ok(Page { status, bytes })
+            let retry_after = weirgate_tower::retry_after(response.headers())
+                .filter(|_| matches!(status.as_u16(), 429 | 503));
+            Ok(Page {
+                status,
+                bytes,
+                retry_after,
+            })
         }
     }
 
@@ -75,22 +82,4 @@ impl Client {
             &self.remote
         }
     }
-}
-
-fn parse(text: &str) -> anyhow::Result<Url> {
-    // `Url` would escape these or drop them, and so fetch something that nobody listed.
-    ensure!(
-        !text.contains(char::REPLACEMENT_CHARACTER) && !text.contains('\0'),
-        "not valid text; save the list as UTF-8"
-    );
-    ensure!(
-        !text.contains(char::is_whitespace),
-        "white space inside a URL; put one URL on a line, with %20 for a space"
-    );
-    let url = Url::parse(text).context("not a full URL, such as https://host/path")?;
-    ensure!(
-        matches!(url.scheme(), "http" | "https"),
-        "the URL must start with http:// or https://"
-    );
-    Ok(url)
 }

@@ -1,9 +1,11 @@
 //! Results on standard output; causes, progress and the summary on standard error.
 
-use std::io::{self, Write, stderr, stdout};
+use std::fmt::Arguments;
+use std::io::{self, IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 use std::time::Instant;
 
+use indicatif::{ProgressBar, ProgressStyle};
 use weirgate::Stats;
 
 use crate::{Line, Page};
@@ -12,26 +14,41 @@ use crate::{Line, Page};
 #[derive(Debug)]
 pub struct Printer {
     started: Instant,
+    /// Hidden unless standard error is a terminal.
+    bar: ProgressBar,
     ok: u64,
     failed: u64,
+    skipped: u64,
     bytes: u64,
 }
 
 impl Printer {
     /// Starts the clock.
     pub fn start() -> Self {
+        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}{msg}");
         Self {
             started: Instant::now(),
+            bar: ProgressBar::new(0)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())),
             ok: 0,
             failed: 0,
+            skipped: 0,
             bytes: 0,
         }
     }
 
+    /// The progress bar, on which to count lines as they are read and as they end.
+    pub fn bar(&self) -> ProgressBar {
+        self.bar.clone()
+    }
+
     /// Prints `STATUS BYTES URL`. A 4xx or 5xx status counts as a failure.
-    pub fn page(&mut self, line: &Line, &Page { status, bytes }: &Page) -> io::Result<()> {
+    pub fn page(&mut self, line: &Line, &Page { status, bytes, .. }: &Page) -> io::Result<()> {
         self.bytes += bytes;
-        writeln!(stdout(), "{} {bytes} {}", status.as_u16(), shown(line))?;
+        self.print(
+            stdout(),
+            format_args!("{} {bytes} {}", status.as_u16(), shown(line)),
+        )?;
         if status.is_client_error() || status.is_server_error() {
             return self.fail(line, format_args!("the server answered {status}"));
         }
@@ -41,26 +58,39 @@ impl Printer {
 
     /// Prints `ERROR 0 URL`, and the cause.
     pub fn error(&mut self, line: &Line, cause: anyhow::Error) -> io::Result<()> {
-        writeln!(stdout(), "ERROR 0 {}", shown(line))?;
+        self.print(stdout(), format_args!("ERROR 0 {}", shown(line)))?;
         self.fail(line, format_args!("{cause:#}"))
     }
 
-    /// Prints how far the list has got, and how busy the limiter is.
+    /// Counts a line whose turn did not come before an interrupt.
+    pub fn skip(&mut self) {
+        self.skipped += 1;
+    }
+
+    /// Shows how far the list has got, and how busy the limiter is.
     pub fn progress(&self, Stats { active, queued, .. }: &Stats) -> io::Result<()> {
-        let done = self.ok + self.failed;
-        writeln!(stderr(), "{done} done, {active} running, {queued} queued")
+        let load = format!(", {active} running, {queued} queued");
+        if self.bar.is_hidden() {
+            return writeln!(stderr(), "{} done{load}", self.bar.position());
+        }
+        self.bar.set_message(load);
+        Ok(())
     }
 
     /// Says that an interrupt has been heard.
     pub fn draining(&self) -> io::Result<()> {
-        writeln!(
+        self.print(
             stderr(),
-            "interrupted: draining; press Ctrl-C again to stop now"
+            format_args!("interrupted: draining; press Ctrl-C again to stop now"),
         )
     }
 
     /// Prints the totals.
     pub fn summary(&self) -> io::Result<()> {
+        self.bar.finish_and_clear();
+        if self.skipped > 0 {
+            writeln!(stderr(), "{} read but not fetched", self.skipped)?;
+        }
         let (ok, failed, bytes) = (self.ok, self.failed, self.bytes);
         let elapsed = self.started.elapsed();
         writeln!(
@@ -74,9 +104,20 @@ impl Printer {
         ExitCode::from(u8::from(self.failed > 0))
     }
 
-    fn fail(&mut self, line: &Line, cause: std::fmt::Arguments<'_>) -> io::Result<()> {
+    fn fail(&mut self, line: &Line, cause: Arguments<'_>) -> io::Result<()> {
         self.failed += 1;
-        writeln!(stderr(), "line {}: {}: {cause}", line.number, shown(line))
+        self.print(
+            stderr(),
+            format_args!("line {}: {}: {cause}", line.number, shown(line)),
+        )
+    }
+
+    /// Prints a line, with the bar out of its way.
+    fn print(&self, mut output: impl Write + IsTerminal, text: Arguments<'_>) -> io::Result<()> {
+        if output.is_terminal() {
+            return self.bar.suspend(|| writeln!(output, "{text}"));
+        }
+        writeln!(output, "{text}")
     }
 }
 

@@ -6,14 +6,18 @@ use std::path::Path;
 use std::pin::Pin;
 use std::task::{self, Poll};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use futures::Stream;
+use reqwest::Url;
 use tokio::sync::mpsc;
 
 const READ_AHEAD: usize = 64;
+const LONGEST_LINE: usize = 64 << 10;
+/// The characters that are kept of a longer line, to tell it by.
+const EXCERPT: usize = 60;
 
-/// A stream of the lines of a list that are not blank. It ends after a read error.
+/// A stream of the lines of a list that are neither blank nor `#` comments. It ends after a read error.
 #[derive(Debug)]
 pub struct UrlList(mpsc::Receiver<anyhow::Result<Line>>);
 
@@ -24,6 +28,37 @@ pub struct Line {
     pub number: u64,
     /// Its text, trimmed but not yet checked.
     pub url: String,
+    is_too_long: bool,
+}
+
+impl Line {
+    /// The line as a URL.
+    ///
+    /// # Errors
+    ///
+    /// If it is not one HTTP URL.
+    pub fn parse(&self) -> anyhow::Result<Url> {
+        ensure!(
+            !self.is_too_long,
+            "the line is over 64 KiB; put one URL on a line"
+        );
+        let text = &self.url;
+        // `Url` would escape these or drop them, and so fetch something that nobody listed.
+        ensure!(
+            !text.contains(char::REPLACEMENT_CHARACTER) && !text.contains('\0'),
+            "not valid text; save the list as UTF-8"
+        );
+        ensure!(
+            !text.contains(char::is_whitespace),
+            "white space inside a URL; put one URL on a line, with %20 for a space"
+        );
+        let url = Url::parse(text).context("not a full URL, such as https://host/path")?;
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            "the URL must start with http:// or https://"
+        );
+        Ok(url)
+    }
 }
 
 impl UrlList {
@@ -58,14 +93,36 @@ impl UrlList {
 }
 
 fn lines(source: impl Read) -> impl Iterator<Item = io::Result<Line>> {
-    let lines = BufReader::new(DecodeReaderBytes::new(source)).split(b'\n');
+    let mut reader = BufReader::new(DecodeReaderBytes::new(source));
+    let is_skipped = |text: &str| text.is_empty() || text.starts_with('#');
     (1..)
-        .zip(lines)
-        .map(|(number, bytes)| {
-            let url = String::from_utf8_lossy(&bytes?).trim().to_owned();
-            Ok(Line { number, url })
-        })
-        .filter(|line| !matches!(line, Ok(Line { url, .. }) if url.is_empty()))
+        .map_while(move |number| read_line(&mut reader, number).transpose())
+        .filter(move |line| !line.as_ref().is_ok_and(|line| is_skipped(&line.url)))
+}
+
+fn read_line(reader: &mut impl BufRead, number: u64) -> io::Result<Option<Line>> {
+    let mut bytes = Vec::new();
+    let most = (LONGEST_LINE + "\r\n".len()) as u64;
+    if reader.take(most).read_until(b'\n', &mut bytes)? == 0 {
+        return Ok(None);
+    }
+    if bytes.pop_if(|last| *last == b'\n').is_none() && bytes.len() as u64 == most {
+        reader.skip_until(b'\n')?;
+    }
+    bytes.pop_if(|last| *last == b'\r');
+
+    let is_too_long = bytes.len() > LONGEST_LINE;
+    let text = String::from_utf8_lossy(&bytes);
+    let url = if is_too_long {
+        text.trim().chars().take(EXCERPT).chain(['…']).collect()
+    } else {
+        text.trim().to_owned()
+    };
+    Ok(Some(Line {
+        number,
+        url,
+        is_too_long,
+    }))
 }
 
 impl Stream for UrlList {

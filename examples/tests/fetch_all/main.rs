@@ -1,5 +1,6 @@
 //! Runs the `fetch_all` example as a process, against servers on loopback.
 
+mod hosts;
 mod server;
 
 use std::process::Stdio;
@@ -177,12 +178,31 @@ async fn a_line_that_is_not_text_is_neither_fetched_nor_echoed_raw() {
 }
 
 #[tokio::test]
+async fn a_line_over_64_kib_gets_a_short_error_and_the_next_is_fetched() {
+    let server = Server::start().await;
+    let url = server.url("bytes/3");
+    let padded = |length: usize| format!("{url}{}\r\n", " ".repeat(length - url.len()));
+    let list = [65_536, 65_537, 65_538, 5_000_000, 100]
+        .map(padded)
+        .concat();
+    let run = run(&["-"], list).await;
+    let (fetched, refused) = (format!("200 3 {url}\n"), format!("ERROR 0 {url}…\n"));
+    assert_eq!(
+        run.stdout,
+        format!("{fetched}{}{fetched}", refused.repeat(3))
+    );
+    let cause = format!("line 4: {url}…: the line is over 64 KiB");
+    assert!(run.stderr.contains(&cause), "{run:?}");
+}
+
+#[tokio::test]
 async fn lists_give_the_same_result_however_they_were_saved() {
     let server = Server::start().await;
     let (list, output) = server.list("bytes", 0..3);
     let windows = format!("\u{FEFF}{}", list.replace('\n', "\r\n"));
     for saved in [
         list.trim_end().into(),
+        format!("# pages\n{list}  # {}", "x".repeat(100_000)).into(),
         list.replace('\n', " \t\n\n\u{A0} ").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
@@ -217,6 +237,8 @@ async fn bad_arguments_are_named() {
     let folder = env!("CARGO_MANIFEST_DIR");
     for (argument, named) in [
         ("--limit=0", "--limit"),
+        ("--per-host=0", "--per-host"),
+        ("--rate=0", "--rate"),
         ("no-such-list.txt", "cannot open no-such-list.txt"),
         (folder, folder),
     ] {
@@ -230,7 +252,7 @@ async fn bad_arguments_are_named() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn ctrl_c_drains_what_was_admitted_and_prints_the_report() {
+async fn ctrl_c_drains_what_is_running_and_prints_the_report() {
     let server = Server::start().await;
     let (list, _) = server.list("held", 0..20);
     let mut child = start(&mut fetch_all(&["-", "--limit=2", "--queue=3"]), list).await;
@@ -248,7 +270,9 @@ async fn ctrl_c_drains_what_was_admitted_and_prints_the_report() {
 
     let run = finish(child).await;
     assert_eq!(run.code, Some(130), "{run:?}");
-    assert_eq!(run.stdout, server.list("held", 0..5).1);
+    assert_eq!((run.stdout.lines().count(), server.requests()), (2, 2));
+    assert!(run.stdout.lines().all(|line| line.starts_with("200 ")));
+    assert!(run.stderr.contains("3 read but not fetched"), "{run:?}");
     assert!(run.stderr.contains("requests"), "{run:?}");
 }
 
