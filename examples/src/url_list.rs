@@ -1,7 +1,8 @@
 //! A list of URLs, read a little ahead of its use.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Bytes, Read};
+use std::mem;
 use std::path::Path;
 use std::pin::Pin;
 use std::task::{self, Poll};
@@ -93,23 +94,38 @@ impl UrlList {
 }
 
 fn lines(source: impl Read) -> impl Iterator<Item = io::Result<Line>> {
-    let mut reader = BufReader::new(DecodeReaderBytes::new(source));
+    let mut bytes = with_plain_line_ends(BufReader::new(DecodeReaderBytes::new(source)).bytes());
     let is_skipped = |text: &str| text.is_empty() || text.starts_with('#');
     (1..)
-        .map_while(move |number| read_line(&mut reader, number).transpose())
+        .map_while(move |number| read_line(&mut bytes, number).transpose())
         .filter(move |line| !line.as_ref().is_ok_and(|line| is_skipped(&line.url)))
 }
 
-fn read_line(reader: &mut impl BufRead, number: u64) -> io::Result<Option<Line>> {
-    let mut bytes = Vec::new();
-    let most = (LONGEST_LINE + "\r\n".len()) as u64;
-    if reader.take(most).read_until(b'\n', &mut bytes)? == 0 {
+/// Turns CR and CRLF into LF. A comment would otherwise swallow a list whose lines end in CR.
+fn with_plain_line_ends(bytes: Bytes<impl Read>) -> impl Iterator<Item = io::Result<u8>> {
+    let mut previous = 0;
+    let mut plain = move |byte| match (mem::replace(&mut previous, byte), byte) {
+        (b'\r', b'\n') => None,
+        (_, b'\r') => Some(b'\n'),
+        _ => Some(byte),
+    };
+    bytes
+        .filter_map(move |byte| byte.map(&mut plain).transpose())
+        .fuse()
+}
+
+fn read_line(input: impl Iterator<Item = io::Result<u8>>, number: u64) -> io::Result<Option<Line>> {
+    let (mut bytes, mut input) = (Vec::new(), input.peekable());
+    if input.peek().is_none() {
         return Ok(None);
     }
-    if bytes.pop_if(|last| *last == b'\n').is_none() && bytes.len() as u64 == most {
-        reader.skip_until(b'\n')?;
+    for byte in input {
+        match byte? {
+            b'\n' => break,
+            byte if bytes.len() <= LONGEST_LINE => bytes.push(byte),
+            _ => {}
+        }
     }
-    bytes.pop_if(|last| *last == b'\r');
 
     let is_too_long = bytes.len() > LONGEST_LINE;
     let text = String::from_utf8_lossy(&bytes);

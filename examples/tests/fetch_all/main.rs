@@ -202,6 +202,7 @@ async fn lists_give_the_same_result_however_they_were_saved() {
     let windows = format!("\u{FEFF}{}", list.replace('\n', "\r\n"));
     for saved in [
         list.trim_end().into(),
+        format!("# pages\r{}", list.replace('\n', "\r")).into(),
         format!("# pages\n{list}  # {}", "x".repeat(100_000)).into(),
         list.replace('\n', " \t\n\n\u{A0} ").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
