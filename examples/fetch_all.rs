@@ -18,7 +18,8 @@ use weirgate_examples::{Client, Line, Page, Printer, SlowServer, UrlList};
 
 /// A server counts arrivals, and we count starts. A request that is held up on its way, as by a new
 /// connection, arrives closer to those a second later. So our second is a little longer than theirs.
-const SECOND_WITH_MARGIN: Duration = Duration::from_millis(1_030);
+/// It costs 3.4% of the quota. A longer hold-up may meet a 429, which is then obeyed.
+const SECOND_WITH_MARGIN: Duration = Duration::from_millis(1_035);
 
 /// The most text of URLs that is read and not yet printed.
 const WINDOW_BYTES: usize = 32 << 20;
@@ -90,7 +91,9 @@ async fn fetch_all(args: Args) -> anyhow::Result<ExitCode> {
         limiter = limiter.key_limit(limit.get());
     }
     if let Some(rate) = args.rate {
-        limiter = limiter.key_rate(Rate::new(rate.get(), SECOND_WITH_MARGIN));
+        // Evenly spaced, since the requests of a large burst delay each other by more than the margin.
+        // A burst of two lets a late start be made up for.
+        limiter = limiter.key_rate(Rate::new(rate.get(), SECOND_WITH_MARGIN).burst(2));
     }
     let limiter = limiter.build();
 
