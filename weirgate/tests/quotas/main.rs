@@ -3,6 +3,7 @@
 
 mod breakers;
 mod keys;
+mod races;
 mod rates;
 mod room;
 mod starts;

@@ -120,6 +120,14 @@ impl Account {
         }
     }
 
+    /// Reserved work will not start.
+    pub(super) fn withdraw(&mut self, work: Amount) {
+        self.reserved = self.reserved.minus(work);
+        if let Some(circuit) = self.circuit.as_mut().filter(|_| self.reserved.starts == 0) {
+            circuit.forget_unstarted_trial();
+        }
+    }
+
     #[inline]
     pub(super) fn spend(&mut self, rules: &Rules, now: Nanos, work: Amount, is_backlog: bool) {
         for ((unit, rate), window) in rules.rates.iter().zip(&mut self.windows) {
@@ -127,9 +135,17 @@ impl Account {
         }
     }
 
-    pub(super) fn refund(&mut self, rules: &Rules, now: Nanos, spent_at: Nanos, work: Amount) {
+    /// Takes back `part` of what was `spent`.
+    pub(super) fn refund(
+        &mut self,
+        rules: &Rules,
+        now: Nanos,
+        spent_at: Nanos,
+        spent: Amount,
+        part: Amount,
+    ) {
         for ((unit, rate), window) in rules.rates.iter().zip(&mut self.windows) {
-            window.refund(rate, now, spent_at, work.of(*unit));
+            window.refund(rate, now, spent_at, spent.of(*unit), part.of(*unit));
         }
     }
 

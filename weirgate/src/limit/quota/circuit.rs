@@ -15,10 +15,17 @@ pub(super) struct Circuit {
     failures: usize,
     /// `None` while it is closed. From this time on, a trial may start.
     open_until: Option<Nanos>,
-    /// When the trial that is out was let through.
-    trial: Option<Nanos>,
-    /// Calls that started up to this one did so before it last opened or closed, and tell nothing.
+    trial: Option<Trial>,
+    /// Calls up to this one were let through before it last opened or closed, and tell nothing.
     last_stale: u64,
+}
+
+/// The call that is out to see whether the breaker can close.
+#[derive(Clone, Copy)]
+struct Trial {
+    let_through_at: Nanos,
+    /// `None` until it starts.
+    number: Option<u64>,
 }
 
 impl Circuit {
@@ -35,18 +42,36 @@ impl Circuit {
     pub(super) fn refuses(&self, now: impl FnOnce() -> Nanos) -> bool {
         let until = self
             .trial
-            .map(|since| since.saturating_add(MEMORY))
+            .map(|trial| trial.let_through_at.saturating_add(MEMORY))
             .or(self.open_until);
         until.is_some_and(|until| now() < until)
     }
 
     #[inline]
     pub(super) fn let_through(&mut self, now: Nanos) {
-        self.trial = self.open_until.map(|_| now);
+        self.trial = self.open_until.map(|_| Trial {
+            let_through_at: now,
+            number: None,
+        });
     }
 
-    /// A call has ended, or was let through and never started. `has_failed` is `None` if that tells
-    /// nothing, and `starts` is the number of the newest call.
+    #[inline]
+    pub(super) fn start(&mut self, number: u64) {
+        match &mut self.trial {
+            Some(trial) => _ = trial.number.get_or_insert(number),
+            // It had its slot before the breaker opened.
+            None if self.open_until.is_some() => self.last_stale = number,
+            None => {}
+        }
+    }
+
+    /// No call that was let through is still to start.
+    pub(super) fn forget_unstarted_trial(&mut self) {
+        self.trial.take_if(|trial| trial.number.is_none());
+    }
+
+    /// A call has ended. `has_failed` is `None` if that tells nothing, and `starts` is the number of
+    /// the newest call.
     #[inline]
     pub(super) fn end(
         &mut self,
@@ -59,7 +84,7 @@ impl Circuit {
         if number <= self.last_stale {
             return;
         }
-        self.trial = None;
+        self.trial.take_if(|trial| trial.number == Some(number));
         let is_to_open = match has_failed {
             None => return,
             Some(has_failed) if !self.is_closed() => has_failed,

@@ -243,14 +243,18 @@ impl Quotas {
     /// Spends what the work has reserved.
     #[inline]
     pub(super) fn start(&mut self, terms: &Terms, is_backlog: bool) -> Start {
+        self.starts += 1;
+        let number = self.starts;
         self.each_account(terms, |account, rules, clock| {
             account.reserved = account.reserved.minus(terms.amount());
             account.spend(rules, clock.now(), terms.amount(), is_backlog);
+            if let Some(circuit) = &mut account.circuit {
+                circuit.start(number);
+            }
         });
-        self.starts += 1;
         Start {
             at: self.clock.instant(),
-            number: self.starts,
+            number,
             cost: terms.cost,
         }
     }
@@ -261,9 +265,12 @@ impl Quotas {
             starts: 0,
             cost: cost.abs_diff(start.cost).into(),
         };
-        match cost > std::mem::replace(&mut start.cost, cost) {
+        let spent = std::mem::replace(&mut start.cost, cost);
+        match cost > spent {
             true => self.account.spend(&self.rules, now, change, false),
-            false => self.account.refund(&self.rules, now, spent_at, change),
+            false => self
+                .account
+                .refund(&self.rules, now, spent_at, Amount::one(spent), change),
         }
     }
 
@@ -278,22 +285,17 @@ impl Quotas {
     ) {
         let starts = self.starts;
         self.each_account(terms, |account, rules, clock| {
-            match (start, outcome) {
-                (None, _) => account.reserved = account.reserved.minus(terms.amount()),
-                (Some(start), None) => {
-                    account.refund(
-                        rules,
-                        clock.now(),
-                        clock.time_of(start.at),
-                        Amount::one(start.cost),
-                    );
-                }
-                _ => {}
+            let Some(start) = start else {
+                return account.withdraw(terms.amount());
+            };
+            if outcome.is_none() {
+                let spent = Amount::one(start.cost);
+                account.refund(rules, clock.now(), clock.time_of(start.at), spent, spent);
             }
             if let (Some(circuit), Some(breaker)) = (&mut account.circuit, &rules.breaker) {
-                let number = start.map_or(u64::MAX, |start| start.number);
-                let has_failed = start.and(outcome).flatten();
-                circuit.end(breaker, number, has_failed, starts, || clock.now());
+                circuit.end(breaker, start.number, outcome.flatten(), starts, || {
+                    clock.now()
+                });
             }
         });
         if let Some(key) = self.ruled_key(terms) {

@@ -92,9 +92,14 @@ impl Window {
         }
     }
 
-    /// Takes back some of what was spent at `time`, unless that has come back by itself.
-    pub(super) fn refund(&mut self, rate: &Rate, now: Nanos, time: Nanos, amount: u64) {
+    /// Takes back `amount` of what was `spent` at `time`, unless that has come back by itself.
+    pub(super) fn refund(&mut self, rate: &Rate, now: Nanos, time: Nanos, spent: u64, amount: u64) {
         self.expire(rate, now);
+        let periods = spent.div_ceil(rate.count());
+        if time.saturating_add(periods.saturating_mul(nanos(rate.period()))) <= now {
+            // Any debt is that of other work.
+            return;
+        }
         let from_debt = amount.min(self.debt);
         self.debt -= from_debt;
         let is_logged = time.saturating_add(nanos(rate.period())) > now;
