@@ -238,7 +238,7 @@ impl Limiter {
         self.shared.stats_after(|state, effects| {
             (state.admission.limit, state.admission.capacity) = (limit, queue);
             state.admission.is_set_from_outside = true;
-            state.serve(&self.shared.grants, effects);
+            self.shared.serve(state, effects);
             state.trim_queue(queue, Rejected::Full, effects);
         })
     }

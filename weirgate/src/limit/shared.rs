@@ -199,7 +199,7 @@ impl Shared {
 
         let result = f(&mut state, effects);
         let has_released = state.admission.active < was_active;
-        state.serve(&self.grants, effects);
+        self.serve(&mut state, effects);
         state.admission.forget_time();
         state.set_alarm(effects);
 
@@ -231,8 +231,14 @@ impl Shared {
         result
     }
 
+    /// A caller sees its grant without the lock, and must not then be refused on the old pressure.
+    #[inline(always)]
+    pub(super) fn serve(&self, state: &mut State, effects: &mut Effects) {
+        state.serve(&self.grants, effects, |state| self.publish_pressure(state));
+    }
+
     #[inline]
-    fn publish(&self, state: &mut State) {
+    fn publish_pressure(&self, state: &State) {
         let admission = &state.admission;
         // The first refusal starts the watch.
         let may_shed = state.watch.is_on && !admission.minds_refusals();
@@ -245,8 +251,13 @@ impl Shared {
         if self.pressure.load(Ordering::Relaxed) != pressure as u8 {
             self.pressure.store(pressure as u8, Ordering::Release);
         }
+    }
+
+    #[inline]
+    fn publish(&self, state: &mut State) {
+        self.publish_pressure(state);
         // A release on the fast path would not tell those who watch.
-        let spare = admission.spare_slots();
+        let spare = state.admission.spare_slots();
         if spare > 0 && !state.has_idlers {
             state.fast_slots = Some(self.fast.open(spare));
         }

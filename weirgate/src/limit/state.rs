@@ -119,10 +119,16 @@ impl State {
 
     /// Tells each waiter whose wait is over, and forgets jobs that have ended.
     #[inline(always)]
-    pub(super) fn serve(&mut self, cells: &GrantCells, effects: &mut Effects) {
+    pub(super) fn serve(
+        &mut self,
+        cells: &GrantCells,
+        effects: &mut Effects,
+        before_grant: impl Fn(&Self),
+    ) {
         while let Some((ticket, waiter, verdict)) = self.admission.next() {
             match (waiter, verdict) {
                 (Waiter::Caller(waker, terms), Ok(grant)) => {
+                    before_grant(self);
                     self.grants.insert(cells, ticket, terms, grant);
                     effects.wake(waker);
                 }
