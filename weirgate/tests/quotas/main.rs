@@ -3,6 +3,8 @@
 
 mod breakers;
 mod keys;
+mod memory;
+mod model;
 mod races;
 mod rates;
 mod room;
@@ -10,3 +12,4 @@ mod starts;
 #[allow(dead_code, reason = "shared with the other test binaries")]
 #[path = "../api/support.rs"]
 mod support;
+mod together;
