@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use futures::StreamExt;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::time::sleep;
-use weirgate::{Limiter, Pool, RetryBudget, Shutdown, Subject, TaskGroup};
+use weirgate::{Breaker, Limiter, Pool, Rate, RetryBudget, Shutdown, Subject, TaskGroup};
 
 use crate::support::{ms, multi_thread, on_paused_clock, run_guarded, waiting};
 
@@ -291,4 +291,37 @@ async fn every_series_has_help_and_a_unit_that_leaves_its_name_alone() {
         let documented = format!("`{}`", name.replace("_pool", ""));
         assert!(manual.contains(&documented), "{name}");
     }
+}
+
+#[test]
+fn throttling_and_an_open_breaker_are_shown_while_they_last_and_their_refusals_counted() {
+    on_paused_clock(async {
+        LazyLock::force(&PROMETHEUS);
+        let limiter = Limiter::builder(4, 1).name("quotas");
+        let limiter = limiter.breaker(Breaker::new().failures(1.0, 1).open_for(ms(5_000)));
+        let limiter = limiter.rate(Rate::per_second(1)).build();
+        let assert_gauges = |throttled: u8, open: u8| {
+            assert_scraped(&format!(r#"throttled{{limiter="quotas"}} {throttled}"#));
+            assert_scraped(&format!(r#"breaker_open{{limiter="quotas"}} {open}"#));
+        };
+        drop(limiter.try_acquire().unwrap());
+        let next = waiting(limiter.acquire());
+        _ = limiter.acquire().await;
+        assert_gauges(1, 0);
+        sleep(ms(1_001)).await;
+        assert_gauges(0, 0);
+        let (permit, _queued) = (next.output().unwrap(), waiting(limiter.acquire()));
+        permit.fail();
+        _ = limiter.acquire().await;
+        assert_gauges(0, 1);
+        assert_scraped(
+            r#"refused_total{limiter="quotas",reason="throttled"} 1
+            refused_total{limiter="quotas",reason="open"} 2"#,
+        );
+        sleep(ms(5_000)).await;
+        let trial = limiter.try_acquire().unwrap();
+        assert_gauges(0, 1);
+        drop(trial);
+        assert_gauges(0, 0);
+    });
 }

@@ -5,6 +5,7 @@ mod deadlocks;
 mod dump;
 mod events;
 mod nestings;
+mod quotas;
 mod races;
 mod sites;
 mod stalls;

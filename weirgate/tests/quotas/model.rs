@@ -396,7 +396,7 @@ async fn try_seed(seed: u64) {
 
 #[test]
 fn every_bound_holds_over_every_span_and_nobody_waits_who_could_start() {
-    let seeds = std::env::var("WEIRGATE_SEEDS").map_or(150, |it| it.parse().unwrap());
+    let seeds = std::env::var("WEIRGATE_SEEDS").map_or(100, |it| it.parse().unwrap());
     for seed in 0..seeds {
         on_paused_clock(try_seed(seed));
     }

@@ -11,7 +11,7 @@ use weirgate::{Breaker, Limiter, Rate, Rejected, Retry, RetryBudget, TaskError};
 use weirgate::{fan_out, hedge, timeout};
 
 use crate::starts::{CALLS, most_in};
-use crate::support::{current_thread, ms, waiting, without_hanging};
+use crate::support::{ms, waiting};
 
 fn one_a_second() -> Limiter {
     Limiter::builder(8, 64).rate(Rate::per_second(1)).build()
@@ -136,21 +136,4 @@ async fn a_fan_out_wider_than_the_queue_waits_for_room_and_uses_each_keys_rate()
     };
     let starts: Vec<_> = fan_out(0..30, 16, call).collect().await;
     assert_eq!(starts, Vec::from_iter((0..30).map(|n| Ok(n / 6 * 1_000))));
-}
-
-#[test]
-fn a_runtime_that_is_no_longer_driven_holds_up_no_other_caller() {
-    without_hanging("idle runtime", || {
-        let limiter = Limiter::builder(8, 8).rate(Rate::new(1, ms(20))).build();
-        let (idle, other) = (current_thread(), current_thread());
-        let twice = async || _ = join!(limiter.run(async {}), limiter.run(async {}));
-        idle.block_on(twice());
-        let began = Instant::now();
-        for _ in 0..10 {
-            other.block_on(twice());
-            drop(limiter.blocking_acquire().unwrap());
-        }
-        // The watchdog alone would take 6 s.
-        assert!((580..4_000).contains(&since(began)), "{}", since(began));
-    });
 }

@@ -18,9 +18,9 @@ use cap::Cap;
 use fastrand::Rng;
 use futures::StreamExt;
 use tokio::runtime::{Builder, Runtime};
-use weirgate::{Shutdown, Stats, Task, TaskError};
+use weirgate::{Shutdown, Stats, Task, TaskError, TaskGroup};
 
-use world::World;
+use world::{PERIOD, STARTS_A_PERIOD, World};
 
 #[global_allocator]
 static MEMORY: Cap<System> = Cap::new(System, usize::MAX);
@@ -45,13 +45,12 @@ fn mixed_work_ends_once_within_its_bounds_and_leaves_nothing_behind() {
     let mut rng = Rng::with_seed(seed);
     let (mut pieces, mut rounds) = (0, 0);
     let (threads, mut memory_when_warm) = (thread_count(), None);
+    warm_the_registry();
     while pieces < wanted {
         let (done, round_ended) = mpsc::channel();
         let rng = rng.fork();
         let thread = std::thread::spawn(move || done.send(round(rounds, rng)));
-        pieces += round_ended
-            .recv_timeout(PATIENCE)
-            .expect("the round neither hangs nor fails");
+        pieces += dump_until(&round_ended);
         thread.join().unwrap().unwrap();
         eventually("no thread is left", || thread_count() == threads);
 
@@ -66,13 +65,39 @@ fn mixed_work_ends_once_within_its_bounds_and_leaves_nothing_behind() {
     println!("{pieces} pieces of work in {rounds} rounds; bytes in use went from {warm} to {now}");
 }
 
+/// The dump's registry has 32 shards, which new threads take in turn and which keep a little room.
+/// Left cold, they would pass for a leak over the first rounds.
+fn warm_the_registry() {
+    for _ in 0..32 {
+        let fill = || drop(Vec::from_iter((0..1_024).map(|_| TaskGroup::new())));
+        std::thread::spawn(fill).join().unwrap();
+    }
+}
+
+/// Takes dumps from outside the round, until that gives its result.
+fn dump_until(round_ended: &mpsc::Receiver<u64>) -> u64 {
+    let start = Instant::now();
+    loop {
+        match round_ended.recv_timeout(Duration::from_millis(20)) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                let dump = weirgate::dump().to_string();
+                assert!(start.elapsed() < PATIENCE, "the round hangs:\n{dump}");
+            }
+            ended => return ended.expect("the round does not fail"),
+        }
+    }
+}
+
 /// Runs one runtime's life, and gives the pieces of work that it saw.
 fn round(number: u64, mut rng: Rng) -> u64 {
     let runtime = runtime(number.is_multiple_of(2));
     let world = Arc::new(World::new(if number % 4 < 2 { 1 } else { WIDE }));
-    let shutdown = Shutdown::new();
+    let (shutdown, began) = (Shutdown::new(), Instant::now());
     shutdown.register("pool", world.pool.clone()).unwrap();
     shutdown.register("limiter", world.limiter.clone()).unwrap();
+    shutdown
+        .register("quotas", world.with_quotas.clone())
+        .unwrap();
     shutdown.register("actors", world.group.clone()).unwrap();
 
     let (heard, actors) = runtime.block_on(async {
@@ -118,13 +143,18 @@ fn round(number: u64, mut rng: Rng) -> u64 {
     assert_eq!(world.made.load(SeqCst), world.dropped.load(SeqCst));
     assert_all_counted(world.limiter.stats(), world.offered_to_limiter.load(SeqCst));
     assert_all_counted(world.pool.stats(), world.offered_to_pool.load(SeqCst));
+    let stats = world.with_quotas.stats();
+    assert_all_counted(stats, world.offered_to_quotas.load(SeqCst));
+    let periods = began.elapsed().div_duration_f64(PERIOD) as u64 + 1;
+    assert!(stats.totals.completed + stats.totals.failed <= periods * STARTS_A_PERIOD);
     world.made.load(SeqCst)
 }
 
 fn assert_all_counted(stats: Stats, offered: u64) {
     let t = stats.totals;
     let ran = t.completed + t.failed + t.panicked + t.aborted;
-    let never_ran = t.full + t.closed + t.cancelled + t.timed_out + t.withdrawn;
+    let never_ran =
+        t.full + t.closed + t.cancelled + t.timed_out + t.withdrawn + t.throttled + t.open;
     assert_eq!(
         (stats.active, stats.queued, ran + never_ran),
         (0, 0, offered),

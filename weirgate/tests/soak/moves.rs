@@ -12,7 +12,7 @@ use futures::future::{BoxFuture, OptionFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use weirgate::{FlowExt, Priority, Task, context, fan_out, scope};
 
-use crate::world::{Bound, HIGHEST_LIMIT, Piece, QUEUE, World};
+use crate::world::{Bound, HIGHEST_LIMIT, KEYS, PERIOD, Piece, QUEUE, World};
 
 pub async fn act(world: Arc<World>, mut rng: Rng) {
     // Wide scopes that nested would make one move longer than a round.
@@ -46,7 +46,9 @@ fn any_move(world: Arc<World>, mut rng: Rng, depth: u8) -> BoxFuture<'static, ()
     Box::pin(async move {
         let (world, rng) = (&world, &mut rng);
         match rng.u8(..32) {
-            0..9 => limited(world, rng, true).await,
+            0..7 => limited(world, rng, true).await,
+            7 => within_quotas(world, rng).await,
+            8 => supervised(world, rng).await,
             9..11 => crowd(world, rng).await,
             11 => grouped(world, rng).await,
             12..18 if depth > 0 => nested_scope(world, rng, depth).await,
@@ -134,7 +136,47 @@ async fn limited(world: &Arc<World>, rng: &mut Rng, may_be_fair: bool) {
     }
 }
 
-async fn dispose(task: Task<()>, rng: &mut Rng) {
+async fn within_quotas(world: &Arc<World>, rng: &mut Rng) {
+    let limiter = &world.with_quotas;
+    match rng.u8(..64) {
+        0 => limiter.pause(PERIOD),
+        1 => limiter.pause_key(rng.usize(..KEYS), PERIOD),
+        _ => {}
+    }
+    let calls = (0..rng.usize(..6)).map(|_| {
+        let mut rng = rng.fork();
+        async move {
+            let (key, fails) = (rng.usize(..KEYS), rng.u8(..6) == 0);
+            let work = Piece::new(world, &mut rng).run(world.in_key[key].clone());
+            let work = work.map(move |()| if fails { Err("failed") } else { Ok(()) });
+            let request = limiter.request().key(key);
+            world.offered_to_quotas.fetch_add(1, SeqCst);
+            match rng.u8(..4) {
+                0 => _ = request.wait_for_room().try_run(work).await,
+                1 => _ = request.max_wait(PERIOD / 2).try_run(work).await,
+                _ => dispose(request.try_submit(work), &mut rng).await,
+            }
+        }
+    });
+    join_all(calls).await;
+}
+
+async fn supervised(world: &Arc<World>, rng: &mut Rng) {
+    let (own_world, mut own_rng, alone) = (world.clone(), rng.fork(), Bound::new(1));
+    let work = move || {
+        let result = if own_rng.bool() {
+            Err("failed")
+        } else {
+            Ok(())
+        };
+        let piece = Piece::new(&own_world, &mut own_rng);
+        piece.run(alone.clone()).map(move |()| result)
+    };
+    let task = world.group.supervise("soak", [Duration::ZERO; 2], work);
+    dispose(task, rng).await;
+}
+
+async fn dispose<T: Send + 'static>(task: Task<T>, rng: &mut Rng) {
     match rng.u8(..6) {
         0 => task.detach(),
         1 => drop(task),

@@ -6,24 +6,32 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fastrand::Rng;
-use weirgate::{Limiter, Pool, Subject, TaskGroup};
+use weirgate::{Breaker, Limiter, Pool, Rate, Subject, TaskGroup};
 
 pub const HIGHEST_LIMIT: usize = 6;
 pub const QUEUE: usize = 8;
 const THREADS: usize = 2;
+pub const KEYS: usize = 4;
+const KEY_LIMIT: usize = 2;
+/// Brief, so that quotas hold work back often and not for long.
+pub const PERIOD: Duration = Duration::from_millis(1);
+pub const STARTS_A_PERIOD: u64 = 8;
 
 pub struct World {
     /// Multiplies limits, queues and the work of a move. Only above 1 are there bursts and long queues.
     pub scale: usize,
     pub limiter: Limiter,
+    pub with_quotas: Limiter,
     pub pool: Pool,
     pub group: TaskGroup,
     pub subject: Subject<u64>,
     pub in_limiter: Bound,
+    pub in_key: [Bound; KEYS],
     pub in_pool: Bound,
     pub made: AtomicU64,
     pub dropped: AtomicU64,
     pub offered_to_limiter: AtomicU64,
+    pub offered_to_quotas: AtomicU64,
     pub offered_to_pool: AtomicU64,
     /// Kept here, since a panic would pass for one of the deliberate ones.
     pub violations: Mutex<Vec<&'static str>>,
@@ -34,14 +42,22 @@ impl World {
         Self {
             scale,
             limiter: Limiter::new(HIGHEST_LIMIT * scale, QUEUE * scale),
+            with_quotas: Limiter::builder(HIGHEST_LIMIT, QUEUE * scale)
+                .rate(Rate::new(STARTS_A_PERIOD, PERIOD))
+                .key_limit(KEY_LIMIT)
+                .key_rate(Rate::new(STARTS_A_PERIOD / 2, PERIOD))
+                .breaker(Breaker::new().failures(0.5, 8).open_for(PERIOD))
+                .build(),
             pool: Pool::blocking(THREADS, QUEUE),
             group: TaskGroup::new(),
             subject: Subject::publish(QUEUE),
             in_limiter: Bound::new(HIGHEST_LIMIT * scale),
+            in_key: [(); KEYS].map(|()| Bound::new(KEY_LIMIT)),
             in_pool: Bound::new(THREADS),
             made: AtomicU64::new(0),
             dropped: AtomicU64::new(0),
             offered_to_limiter: AtomicU64::new(0),
+            offered_to_quotas: AtomicU64::new(0),
             offered_to_pool: AtomicU64::new(0),
             violations: Mutex::default(),
         }
