@@ -242,11 +242,12 @@ impl Model {
     }
 
     fn check(&mut self, limiter: &Limiter, seed: u64) {
-        let (stats, now) = (limiter.stats(), self.now());
+        let now = self.now();
         let is_overdue = |it: &Work| it.max_wait.is_some_and(|wait| it.came + wait <= now);
         let refused = |reason| self.refusals.iter().filter(|it| **it == reason).count() as u64;
         let slots = self.running.values().map(|it| it.weight).sum();
         let ended = (self.starts.len() - self.running.len()) as u64;
+        let stats = limiter.stats();
         let totals = stats.totals;
         let untrue = first_failed([
             (
@@ -336,8 +337,13 @@ async fn try_seed(seed: u64) {
     }));
     let settle_and_check = async || {
         // Each start that ends at once can lead to another, a few turns later.
+        // This must not call `stats`, which serves the queue and so would hide a timer that is late.
+        let progress = || {
+            let model = shared.lock().unwrap();
+            (model.starts.len(), model.waiting.len(), model.running.len())
+        };
         let mut seen = None;
-        while seen.replace(limiter.stats()) != Some(limiter.stats()) {
+        while seen.replace(progress()) != Some(progress()) {
             for _ in 0..6 {
                 yield_now().await;
             }

@@ -5,8 +5,8 @@ use std::sync::Mutex;
 
 use futures::future::join_all;
 use futures::{FutureExt, StreamExt, stream};
+use tokio::select;
 use tokio::time::{Instant, sleep};
-use tokio::{join, select};
 use weirgate::{Breaker, Limiter, Rate, Rejected, Retry, RetryBudget, TaskError};
 use weirgate::{fan_out, hedge, timeout};
 
