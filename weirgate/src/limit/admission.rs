@@ -77,6 +77,8 @@ pub(super) struct Admission<W> {
     fairness: Option<Box<Fairness>>,
     adaptive: Option<Box<Adaptive>>,
     quotas: Option<Box<Quotas>>,
+    /// The last index, for its memory.
+    spare_fairness: Option<Box<Fairness>>,
 }
 
 impl<W> Admission<W> {
@@ -98,6 +100,7 @@ impl<W> Admission<W> {
             set_aside: 0,
             queue: Queue::default(),
             fairness: None,
+            spare_fairness: None,
             adaptive: adaptive.map(Box::new),
             quotas: (!quotas.are_void()).then(|| Box::new(quotas)),
             endings: Endings::default(),
@@ -244,7 +247,9 @@ impl<W> Admission<W> {
                 .queue
                 .iter()
                 .map(|(ticket, it)| (ticket, it.waits_for_room));
-            self.fairness = Some(Box::new(Fairness::new(self.active, waiters)));
+            let mut fairness = self.spare_fairness.take().unwrap_or_default();
+            fairness.take_over(self.active, waiters);
+            self.fairness = Some(fairness);
         }
     }
 
@@ -383,7 +388,8 @@ impl<W> Admission<W> {
             return self.refuse(ticket, reason);
         }
         // Building the index takes a pass over the queue, so it is kept until that is empty.
-        self.fairness
+        self.spare_fairness = self
+            .fairness
             .take_if(|it| self.queue.is_empty() && !it.is_needed());
         None
     }
@@ -555,11 +561,17 @@ impl<W> Admission<W> {
     #[inline]
     pub(super) fn spare_slots(&self) -> usize {
         let is_plain =
-            self.adaptive.is_none() && !self.quotas.as_ref().is_some_and(|it| it.bind_all());
+            self.adaptive.is_none() && self.quotas.as_ref().is_none_or(|it| it.are_steady());
         match !self.is_closed && self.queue.is_empty() && is_plain {
             true => self.limit.saturating_sub(self.active),
             false => 0,
         }
+    }
+
+    /// Whether plain work has quotas to pass.
+    #[inline]
+    pub(super) fn is_rated(&self) -> bool {
+        self.quotas.as_ref().is_some_and(|it| it.bind_all())
     }
 
     /// Ends a run of changes that one reading of the clock serves.

@@ -115,12 +115,15 @@ impl<S: SharedRef> Claim<S> {
     }
 
     /// See [`Shared::take_fast`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_fast(&mut self) -> Option<u64> {
         if self.terms.is_some() {
             return None;
         }
-        let ended = self.shared.take_fast()?;
+        let ended = self
+            .shared
+            .take_fast()
+            .or_else(|| self.shared.take_rated(&mut self.hold))?;
         self.stage = Stage::Holding;
         Some(ended)
     }
@@ -325,9 +328,9 @@ impl<S: SharedRef> Claim<S> {
     /// Gives up the slot or the place.
     #[inline(always)]
     pub(super) fn release(&mut self) {
-        let is_plain = self.terms.is_none()
-            && self.nesting.is_none()
-            && !matches!(self.hold, Hold::Started(_));
+        let is_success = || self.ending == Some(Ending::Completed) && !is_expiring();
+        let has_no_news = !matches!(self.hold, Hold::Started(_)) || is_success();
+        let is_plain = self.terms.is_none() && self.nesting.is_none() && has_no_news;
         match (&self.stage, self.ending) {
             (Stage::Holding, Some(ending)) if is_plain && self.shared.release_fast(ending) => {
                 self.stage = Stage::Over;

@@ -3,6 +3,9 @@
 //! One word holds the free slots and the endings that the admission has not seen yet. Every edit
 //! closes it, and opens it again only if nobody waits. So a slot taken here never jumps the queue,
 //! and a slot returned here never has a waiter to wake.
+//!
+//! A limiter with quotas opens it as *rated*. A slot can then be taken only under the lock, by a caller
+//! that spends of the quotas in the same step. That still spares it an edit.
 
 use crate::owner::Ending;
 use crate::sync::{AtomicU64, Ordering};
@@ -14,9 +17,10 @@ struct Field {
     max: u64,
 }
 
-const FREE: Field = Field::new(0, 31);
+const FREE: Field = Field::new(0, 30);
 const COMPLETED: Field = Field::new(31, 16);
 const FAILED: Field = Field::new(47, 16);
+const RATED: u64 = 1 << 30;
 const OPEN: u64 = 1 << 63;
 
 impl Field {
@@ -50,10 +54,16 @@ impl FastPermits {
         Self(AtomicU64::new(0))
     }
 
+    #[inline]
+    pub(super) fn is_rated(&self) -> bool {
+        self.0.load(Ordering::Relaxed) & RATED != 0
+    }
+
     /// Takes a slot, and gives the count of the endings in the word.
     #[inline]
-    pub(super) fn take(&self) -> Option<u64> {
-        let word = self.update(|word| (FREE.of(word) > 0).then(|| word - 1))?;
+    pub(super) fn take(&self, is_rated: bool) -> Option<u64> {
+        let is_free = |word| FREE.of(word) > 0 && (word & RATED != 0) == is_rated;
+        let word = self.update(|word| is_free(word).then(|| word - 1))?;
         Some(COMPLETED.of(word) + FAILED.of(word))
     }
 
@@ -74,10 +84,11 @@ impl FastPermits {
 
     /// Offers up to `free` slots, and says how many.
     #[inline]
-    pub(super) fn open(&self, free: usize) -> usize {
+    pub(super) fn open(&self, free: usize, is_rated: bool) -> usize {
         // Half the field is left for slots that were granted under the lock and come back here.
         let offered = free.min(FREE.max as usize / 2);
-        self.0.store(OPEN | offered as u64, Ordering::Release);
+        let flags = if is_rated { OPEN | RATED } else { OPEN };
+        self.0.store(flags | offered as u64, Ordering::Release);
         offered
     }
 

@@ -19,7 +19,7 @@ use crate::clock;
 use crate::error::{Panic, Rejected};
 use crate::owner::Ending;
 use crate::sync::{AtomicU8, AtomicU64, Gap, Mutex, MutexGuard, Ordering, wake};
-use crate::task::QueuedJob;
+use crate::task::{Hold, QueuedJob};
 use crate::watch::{Kind, Listing, Site, watch};
 
 /// What the last edit left for a newcomer.
@@ -259,7 +259,7 @@ impl Shared {
         // A release on the fast path would not tell those who watch.
         let spare = state.admission.spare_slots();
         if spare > 0 && !state.has_idlers {
-            state.fast_slots = Some(self.fast.open(spare));
+            state.fast_slots = Some(self.fast.open(spare, admission.is_rated()));
         }
     }
 
@@ -279,7 +279,22 @@ impl Shared {
     /// Takes a slot for plain work without the lock, and says how much work has ended that way.
     #[inline]
     pub(super) fn take_fast(&self) -> Option<u64> {
-        let ended = self.fast.take()?;
+        let ended = self.fast.take(false)?;
+        self.report(|| Event::StartedFast);
+        Some(ended)
+    }
+
+    /// As `take_fast`, if the quotas let plain work start now.
+    #[inline(never)]
+    pub(super) fn take_rated(&self, hold: &mut Hold) -> Option<u64> {
+        if !self.fast.is_rated() {
+            return None;
+        }
+        let ended = self
+            .lock()
+            .admission
+            .quotas()
+            .start_if(hold, || self.fast.take(true))?;
         self.report(|| Event::StartedFast);
         Some(ended)
     }

@@ -80,6 +80,10 @@ impl Keys {
         self.start_order.first().map(|&(.., ticket)| ticket)
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.states.is_empty()
+    }
+
     pub(super) fn next_of(&self, key: Key) -> Option<Ticket> {
         Some(self.states.get(&key)?.next()?.1)
     }

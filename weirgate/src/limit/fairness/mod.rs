@@ -35,13 +35,17 @@ pub(super) struct Fairness {
 
 impl Fairness {
     /// Takes over from plain work that has `slots`, and these waiters, some of which wait for room.
-    pub(super) fn new(slots: usize, waiters: impl Iterator<Item = (Ticket, bool)>) -> Self {
-        let mut fairness = Self::default();
-        if slots > 0 {
-            fairness.keys.update(None, 0, |state| state.slots = slots);
+    pub(super) fn take_over(
+        &mut self,
+        slots: usize,
+        waiters: impl Iterator<Item = (Ticket, bool)>,
+    ) {
+        if slots > 0 || !self.keys.is_empty() {
+            self.keys
+                .update(None, self.starts, |state| state.slots = slots);
         }
         for (ticket, waits_for_room) in waiters {
-            fairness.enqueue(
+            self.enqueue(
                 ticket,
                 Terms {
                     waits_for_room,
@@ -49,7 +53,6 @@ impl Fairness {
                 },
             );
         }
-        fairness
     }
 
     pub(super) fn is_needed(&self) -> bool {

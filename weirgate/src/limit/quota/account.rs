@@ -95,7 +95,7 @@ impl Account {
     }
 
     /// The earliest that the rates and a pause let `work` start, after what is `ahead` of it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ready_at(
         &mut self,
         rules: &Rules,
@@ -128,7 +128,7 @@ impl Account {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn spend(&mut self, rules: &Rules, now: Nanos, work: Amount, is_backlog: bool) {
         for ((unit, rate), window) in rules.rates.iter().zip(&mut self.windows) {
             window.spend(rate, now, work.of(*unit), is_backlog);

@@ -33,6 +33,12 @@ impl Circuit {
         self.open_until.is_none()
     }
 
+    /// Whether one more success would change nothing.
+    #[inline]
+    pub(super) fn is_steady(&self, breaker: &Breaker) -> bool {
+        self.failures == 0 && self.results.len() == breaker.calls
+    }
+
     /// The earliest that a call may be let through. A trial may end at any time, so that is now.
     pub(super) fn ready_at(&self) -> Nanos {
         self.open_until.unwrap_or(0)

@@ -28,7 +28,7 @@ pub(super) use self::time::Nanos;
 use self::time::{Clock, nanos};
 use super::terms::Terms;
 use crate::error::Rejected;
-use crate::task::Start;
+use crate::task::{Hold, Start};
 
 /// Why a key's next waiter cannot start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,6 +96,36 @@ impl Quotas {
         !self.rules.is_empty() || self.account.paused_until > 0
     }
 
+    /// Whether plain work has only the rates to pass, and its success need not be told.
+    #[inline]
+    pub(super) fn are_steady(&self) -> bool {
+        let breaker = self
+            .account
+            .circuit
+            .as_ref()
+            .zip(self.rules.breaker.as_ref());
+        self.account.paused_until == 0 && breaker.is_none_or(|(circuit, it)| circuit.is_steady(it))
+    }
+
+    /// Starts plain work in one step, if the rates let it and `take_slot` gives it one.
+    #[inline(always)]
+    pub(super) fn start_if<T>(
+        &mut self,
+        hold: &mut Hold,
+        take_slot: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let is_ready = self.hold(Terms::PLAIN, false).is_none();
+        let slot = is_ready.then(take_slot).flatten();
+        if slot.is_some() {
+            self.account
+                .spend(&self.rules, self.clock.now(), Terms::PLAIN.amount(), false);
+            self.starts += 1;
+            *hold = Hold::Started(self.last_start(Terms::PLAIN));
+        }
+        self.forget_time();
+        slot
+    }
+
     /// Whether the limiter would be the same without these.
     pub(super) fn are_void(&self) -> bool {
         !self.bind_all() && self.keys.rules.is_empty() && self.keys.accounts.is_empty()
@@ -154,7 +184,7 @@ impl Quotas {
     }
 
     /// When the rates and the pause of the whole limiter let the next waiter start, unless they do now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hold(&mut self, terms: &Terms, is_backlog: bool) -> Option<Nanos> {
         let now = self.clock.now();
         if self.account.paused_until <= now {
@@ -252,9 +282,14 @@ impl Quotas {
                 circuit.start(number);
             }
         });
+        self.last_start(terms)
+    }
+
+    #[inline]
+    fn last_start(&mut self, terms: &Terms) -> Start {
         Start {
             at: self.clock.instant(),
-            number,
+            number: self.starts,
             cost: terms.cost,
         }
     }

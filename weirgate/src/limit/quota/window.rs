@@ -37,7 +37,7 @@ fn pace(rate: &Rate, amount: u64) -> Nanos {
 
 impl Window {
     /// The earliest that `amount` can be spent, if `ahead` is spent first.
-    #[inline]
+    #[inline(always)]
     pub(super) fn ready_at(
         &mut self,
         rate: &Rate,
@@ -80,7 +80,7 @@ impl Window {
         ready
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn spend(&mut self, rate: &Rate, now: Nanos, amount: u64, is_backlog: bool) {
         self.expire(rate, now);
         self.debt = self.debt.saturating_add(amount);
@@ -148,8 +148,16 @@ impl Window {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn expire(&mut self, rate: &Rate, now: Nanos) {
+        let is_old = |oldest: &(Nanos, u64)| now.saturating_sub(oldest.0) >= nanos(rate.period());
+        if self.debt > 0 || self.log.front().is_some_and(is_old) {
+            self.expire_and_pay(rate, now);
+        }
+    }
+
+    #[inline(never)]
+    fn expire_and_pay(&mut self, rate: &Rate, now: Nanos) {
         let period = nanos(rate.period());
         while let Some(&(time, amount)) = self.log.front()
             && now.saturating_sub(time) >= period
@@ -167,7 +175,7 @@ impl Window {
     }
 
     /// Logs as much of the debt as there is room for.
-    #[inline]
+    #[inline(always)]
     fn pay(&mut self, rate: &Rate, time: Nanos) {
         let amount = self.debt.min(rate.count().saturating_sub(self.logged));
         (self.debt, self.logged) = (self.debt - amount, self.logged + amount);
