@@ -259,7 +259,7 @@ impl Shared {
         // A release on the fast path would not tell those who watch.
         let spare = state.admission.spare_slots();
         if spare > 0 && !state.has_idlers {
-            state.fast_slots = Some(self.fast.open(spare, admission.is_rated()));
+            state.fast_slots = Some(self.fast.open(spare, state.admission.is_rated()));
         }
     }
 
