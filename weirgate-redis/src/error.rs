@@ -59,6 +59,12 @@ impl ConnectError {
         Self { reason, source }
     }
 
+    /// Whether the server is down or not ready, which passes, as opposed to refusing this member.
+    #[allow(dead_code)]
+    pub(crate) fn is_outage(&self) -> bool {
+        self.source.is_some() || self.reason.contains("loading")
+    }
+
     pub(crate) fn timed_out() -> Self {
         let source = io::ErrorKind::TimedOut.into();
         Self::new("the server did not answer in time", Some(source))

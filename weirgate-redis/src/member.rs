@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 use weirgate::Stats;
 
 use crate::allowance::Allowance;
@@ -24,8 +24,6 @@ const RENEWALS: u32 = 6;
 /// The longest wait for the server, if the lease allows as much.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// The pause after a failed exchange is between this and twice this.
-const RETRY: Duration = Duration::from_millis(50);
 
 pub(crate) struct LimitChange {
     pub(crate) limit: usize,
@@ -173,14 +171,11 @@ impl Member {
         if let Some(ends) = self.lease.ends() {
             time_limit = time_limit.min(ends - sent);
         }
-        let reply = match timeout(time_limit, self.link.send(statement, &self.shared)).await {
-            Ok(reply) => reply.map_err(ConnectError::from),
-            Err(_) => Err(ConnectError::timed_out()),
-        };
+        let reply = self.link.send(statement, &self.shared, time_limit).await;
         self.check_lease();
         match &reply {
             Ok(reply) => self.accept(*reply, needs, sent),
-            Err(error) => self.on_failure(error),
+            Err(_) => self.on_failure(),
         }
         self.apply();
 
@@ -209,12 +204,9 @@ impl Member {
         }
     }
 
-    fn on_failure(&mut self, error: &ConnectError) {
-        if self.allowance.reply.is_some() {
-            tracing::warn!(cause = error.reason, "lost touch with the fleet");
-        }
+    fn on_failure(&mut self) {
         self.allowance.lose_touch();
-        self.next_exchange = Instant::now() + RETRY.mul_f64(1.0 + fastrand::f64());
+        self.next_exchange = self.link.retry_at();
     }
 
     /// Stops the work under a lease that has run out, and starts a new one.
