@@ -102,6 +102,12 @@ impl<T> Queue<T> {
         }
     }
 
+    /// A ticket for a member that is not here yet, and may be [put back](Self::put_back) with it.
+    pub(crate) fn new_ticket(&mut self) -> Ticket {
+        self.next_ticket += 1;
+        self.next_ticket - 1
+    }
+
     /// The members, front first.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Ticket, &T)> {
         self.iter_from(0)

@@ -322,6 +322,29 @@ impl<W> Admission<W> {
         }
     }
 
+    pub(super) fn new_ticket(&mut self) -> Ticket {
+        self.queue.new_ticket()
+    }
+
+    /// Takes back the slots of work that did not start after all. False if it cannot wait until `due`.
+    pub(super) fn undo_start(&mut self, terms: &Terms, hold: &Hold, due: Option<Instant>) -> bool {
+        self.end_quotas(None, terms, hold, false);
+        self.vacate(None, terms);
+        let wait = self.quotas().ready_in(terms, Ahead::default());
+        due.is_none_or(|due| wait <= due.saturating_duration_since(Instant::now()))
+    }
+
+    /// The waiter that has to go, if such work is throttled and more than `places` wait.
+    pub(super) fn throttled_beyond(&mut self, terms: &Terms, places: usize) -> Option<Ticket> {
+        if self.queue.len() <= places || self.refusal_for(terms) != Rejected::Throttled {
+            return None;
+        }
+        match &mut self.fairness {
+            Some(fairness) => Some(fairness.next_to_evict()?.0),
+            None => Some(self.tickets_after(places).into_iter().rfind(|it| !it.1)?.0),
+        }
+    }
+
     pub(super) fn waiter(&mut self, ticket: Ticket) -> Option<&mut W> {
         self.queue.get_mut(ticket).map(|waiter| &mut waiter.who)
     }

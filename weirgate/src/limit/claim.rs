@@ -14,7 +14,7 @@ use super::grants::SharedTerms;
 use super::shared::{Pressure, Shared};
 use super::state::{State, Verdict, Waiter};
 use super::stats::Event;
-use super::terms::Terms;
+use super::terms::{Key, Terms};
 use crate::error::Rejected;
 use crate::owner::{Ending, is_expiring};
 use crate::queue::Ticket;
@@ -212,6 +212,42 @@ impl<S: SharedRef> Claim<S> {
             Some(verdict) => self.end_wait(verdict),
             None if has_returned => self.check(ticket, waker, due),
             None => {}
+        }
+    }
+
+    /// Gives back slots that were not used, and waits out a `pause` of a key, or of all, in
+    /// the place of `ticket`.
+    pub(super) fn put_back(
+        &mut self,
+        ticket: Ticket,
+        pause: impl FnOnce(&Terms) -> (Key, Duration),
+        due: Option<Instant>,
+        places: usize,
+        waker: &Waker,
+    ) {
+        let (hold, terms) = (mem::replace(&mut self.hold, Hold::Plain), self.terms());
+        let (key, time) = pause(terms);
+        let waiter = Waiter::Caller(waker.clone(), self.terms.clone());
+        let queued = self.shared.edit(|state, effects| {
+            state.admission.quotas().pause(key, time);
+            if !state.admission.undo_start(terms, &hold, due) {
+                state.admission.unstarted.count_refusal(Rejected::Throttled);
+                return Err(Rejected::Throttled);
+            }
+            state.admission.requeue(ticket, waiter, terms, due)?;
+            state.bound_throttled(terms, places, effects);
+            Ok(())
+        });
+        self.record.take().into_iter().for_each(Record::recycle);
+        self.stage = queued.map_or_else(Stage::Refused, |()| Stage::Queued(ticket));
+        self.record = queued.is_ok().then(|| self.new_record(true));
+    }
+
+    /// See [`State::bound_throttled`].
+    pub(super) fn bound_throttled(&self, places: usize) {
+        if self.shared.lock().admission.queued() > places {
+            self.shared
+                .edit(|state, effects| state.bound_throttled(self.terms(), places, effects));
         }
     }
 

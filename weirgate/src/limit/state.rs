@@ -13,6 +13,7 @@ use super::admission::{Admission, Grant};
 use super::alarm::Alarm;
 use super::grants::{GrantCells, Grants, SharedTerms};
 use super::job_list::JobList;
+use super::terms::Terms;
 use super::watch::Watch;
 use crate::error::Rejected;
 use crate::owner::NodeRef;
@@ -184,6 +185,13 @@ impl State {
             if !(waits_for_room && reason == Rejected::Full) {
                 self.refuse_waiter(ticket, reason, effects);
             }
+        }
+    }
+
+    /// Refuses a waiter, if work with these terms has joined more than `places` to wait for a quota.
+    pub(super) fn bound_throttled(&mut self, terms: &Terms, places: usize, effects: &mut Effects) {
+        if let Some(ticket) = self.admission.throttled_beyond(terms, places) {
+            self.refuse_waiter(ticket, Rejected::Throttled, effects);
         }
     }
 

@@ -1,9 +1,10 @@
 //! What sets one piece of work apart from the rest.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{Hash, Hasher};
 use std::panic::Location;
-use std::sync::LazyLock;
 use std::time::Duration;
+
+use siphasher::sip::SipHasher13;
 
 use super::quota::Amount;
 use crate::watch::Site;
@@ -20,12 +21,14 @@ pub enum Priority {
     High,
 }
 
-/// A keyed hash of the caller's key, so that a key of any size costs the same.
+/// A hash of the caller's key, so that a key of any size costs the same.
 pub(super) type Key = Option<u64>;
 
+/// Processes that share a limit have to agree on this, so it is unseeded and must not change.
 pub(super) fn hash_key(key: impl Hash) -> u64 {
-    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    HASHER.hash_one(key)
+    let mut hasher = SipHasher13::new();
+    key.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// The options that [`Terms`] and a `Request` share, for a type that has `terms_mut`.
@@ -129,6 +132,18 @@ impl Terms {
 
     fn terms_mut(&mut self) -> &mut Self {
         self
+    }
+
+    /// The [`priority`](Self::priority) that was set.
+    pub const fn get_priority(&self) -> Priority {
+        self.priority
+    }
+
+    /// The hash of the [`key`](Self::key), if one was set.
+    ///
+    /// It is the same in all processes whose `Hash` gives the same bytes for the key.
+    pub const fn key_hash(&self) -> Option<u64> {
+        self.key
     }
 
     #[track_caller]

@@ -97,6 +97,16 @@ impl Wait {
         timing.as_pin_mut().expect("set above")
     }
 
+    /// When its `max_wait` ends. A caller that had its slot at once has yet to work that out.
+    pub(super) fn due_or(
+        self: Pin<&mut Self>,
+        from_now: impl FnOnce() -> Option<Instant>,
+    ) -> Option<Instant> {
+        let due = self.timing().project().due;
+        *due = due.or_else(from_now);
+        *due
+    }
+
     /// As `poll`, on a plain thread. Nobody can drop this wait, so it ends itself at the deadline.
     pub(super) fn block(
         claim: &mut Claim<impl SharedRef>,
