@@ -30,6 +30,8 @@ pub enum Rejected {
     Throttled,
     /// A [`Breaker`](crate::Breaker) is open.
     Open,
+    /// The limit is shared with other processes, and its server cannot be reached.
+    Unavailable,
 }
 
 impl fmt::Display for Rejected {
@@ -41,6 +43,7 @@ impl fmt::Display for Rejected {
             Self::TimedOut => "rejected: timed out in the queue",
             Self::Throttled => "rejected: held back by a rate or a pause",
             Self::Open => "rejected: the breaker is open",
+            Self::Unavailable => "rejected: the shared limit cannot be reached",
             Self::Deadlock => {
                 "rejected: a deadlock, as the slots are held by work that waits for them"
             }
@@ -58,6 +61,7 @@ impl Rejected {
             Self::TimedOut => io::ErrorKind::TimedOut,
             Self::Throttled => io::ErrorKind::QuotaExceeded,
             Self::Open => io::ErrorKind::ConnectionRefused,
+            Self::Unavailable => io::ErrorKind::NotConnected,
             Self::Deadlock => io::ErrorKind::Deadlock,
             Self::Closed | Self::Cancelled => io::ErrorKind::Other,
         }
@@ -66,7 +70,8 @@ impl Rejected {
 
 impl From<Rejected> for io::Error {
     /// The kind is `ResourceBusy` for a full queue, `TimedOut` for a long wait, `Deadlock` for one,
-    /// `QuotaExceeded` for a rate, `ConnectionRefused` for a breaker, and `Other` for a close.
+    /// `QuotaExceeded` for a rate, `ConnectionRefused` for a breaker, `NotConnected` for an outage, and
+    /// `Other` for a close.
     fn from(rejected: Rejected) -> Self {
         Self::new(rejected.io_kind(), rejected)
     }

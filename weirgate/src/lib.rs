@@ -77,8 +77,8 @@ pub use error::{DeadlineExceeded, Panic, Rejected, TaskError};
 pub use fan_out::{FanOut, FanOutFuture, fan_out};
 pub use group::{TaskGroup, TaskGroupBuilder};
 pub use limit::{
-    Acquire, Admit, Breaker, Limiter, LimiterBuilder, Pause, Permit, Place, Priority, Rate,
-    Request, Revoked, Run, Stats, Tentative, Terms, Totals, TryRun,
+    Acquire, Admit, Breaker, Demand, Limiter, LimiterBuilder, Pause, Permit, Place, Priority, Rate,
+    Request, Revoked, Run, Stats, Supply, Tentative, Terms, Totals, TryRun,
 };
 pub use pool::{Pool, PoolBuilder, PoolRequest};
 pub use retry::{

@@ -45,7 +45,7 @@ impl Serialize for Load {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // Readers that keep numbers as floats, such as jq, would round `usize::MAX`.
         let limit = Some(self.limit).filter(|limit| *limit != usize::MAX);
-        let mut fields = serializer.serialize_struct("Load", 8)?;
+        let mut fields = serializer.serialize_struct("Load", 9)?;
         fields.serialize_field("used", &self.used)?;
         fields.serialize_field("limit", &limit)?;
         fields.serialize_field("waiting", &self.waiting)?;
@@ -54,6 +54,7 @@ impl Serialize for Load {
         fields.serialize_field("throttled", &self.throttled)?;
         fields.serialize_field("next_start_in", &self.next_start_in.map(seconds))?;
         fields.serialize_field("breaker_open", &self.breaker_open)?;
+        fields.serialize_field("unavailable", &self.unavailable)?;
         fields.end()
     }
 }

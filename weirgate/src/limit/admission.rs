@@ -15,6 +15,7 @@ use super::adaptive::Adaptive;
 use super::fairness::Fairness;
 use super::quota::{Ahead, Amount, Quotas};
 use super::stats::{Stats, Totals};
+use super::supply::Demand;
 use super::terms::Terms;
 use crate::clock::has_passed;
 use crate::error::Rejected;
@@ -71,6 +72,10 @@ pub(super) struct Admission<W> {
     pub(super) is_stopping: bool,
     /// Whether the limit may rise at any time, as that of a fleet's member does.
     pub(super) is_set_from_outside: bool,
+    /// The larger limit that `limit` is leased from, or 0.
+    pub(super) whole_limit: usize,
+    /// Whether that is out of reach.
+    pub(super) is_unavailable: bool,
     /// Work that was admitted, gave its slot back and may return.
     pub(super) set_aside: usize,
     /// Exists only while work with a weight, a cost, a priority or a key does.
@@ -93,6 +98,8 @@ impl<W> Admission<W> {
             moves: 0,
             held_up: 0,
             is_set_from_outside: false,
+            whole_limit: 0,
+            is_unavailable: false,
             limit,
             capacity,
             is_closed: false,
@@ -132,6 +139,9 @@ impl<W> Admission<W> {
         let is_returning = terms.is_returning && !self.is_stopping;
         if self.is_closed && !is_returning {
             return Err(Rejected::Closed);
+        }
+        if self.is_unavailable {
+            return Err(Rejected::Unavailable);
         }
         self.index_for(terms);
         if self.adaptive.is_some() && self.limit > 0 && !(self.queue.is_empty() && self.fits(terms))
@@ -227,7 +237,7 @@ impl<W> Admission<W> {
     /// Whether a newcomer that finds no slot has to be seen under the lock all the same.
     #[inline]
     pub(super) fn minds_refusals(&self) -> bool {
-        self.is_closed || self.adaptive.is_some() || self.quotas.is_some()
+        self.is_closed || self.is_unavailable || self.adaptive.is_some() || self.quotas.is_some()
     }
 
     #[inline]
@@ -264,6 +274,8 @@ impl<W> Admission<W> {
     ) -> Result<(), Rejected> {
         let is_open = if self.is_closed {
             Err(Rejected::Cancelled)
+        } else if self.is_unavailable {
+            Err(Rejected::Unavailable)
         } else {
             Ok(())
         };
@@ -473,13 +485,13 @@ impl<W> Admission<W> {
         Ok(self.occupy(Some(ticket), terms))
     }
 
-    /// Work that is heavier than the limit fits when nothing else runs.
+    /// Work that is heavier than the whole limit fits when nothing else runs.
     #[inline]
     fn fits(&self, terms: &Terms) -> bool {
         let is_let_in = |it: &Adaptive| it.lets_in(self.active, terms.weight);
         self.active < self.limit
             && (terms.weight <= self.limit - self.active
-                || self.active == 0
+                || (self.active == 0 && self.limit >= self.whole_limit)
                 || self.adaptive.as_deref().is_some_and(is_let_in))
     }
 
@@ -698,6 +710,27 @@ impl<W> Admission<W> {
     /// The pieces of work that have slots.
     pub(super) fn running(&self) -> usize {
         self.active - self.fairness.as_ref().map_or(0, |it| it.extra_slots)
+    }
+
+    /// Exact once the queue has been served.
+    pub(super) fn demand(&self) -> Demand {
+        let (queued, stats) = (self.queue.len(), self.stats());
+        let (next_weight, extra) = match &self.fairness {
+            _ if stats.throttled => (0, 0),
+            Some(it) => (it.next().map_or(0, |next| next.1.weight), it.extra_wanted),
+            None => (queued.min(1), 0),
+        };
+        let slots = if next_weight > 0 {
+            queued as u128 + extra
+        } else {
+            0
+        };
+        Demand {
+            stats,
+            slots: slots.try_into().unwrap_or(usize::MAX),
+            next_weight,
+            grows_at: self.next_due(),
+        }
     }
 
     #[inline]

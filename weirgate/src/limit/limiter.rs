@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::claim::Claim;
 use super::shared::Shared;
 use super::terms::hash_key;
-use super::{Acquire, Permit, Rate, Run, Stats, Terms, TryRun};
+use super::{Acquire, Permit, Rate, Run, Stats, Supply, Terms, TryRun};
 use crate::error::Rejected;
 use crate::task::{Drained, Executor, Setup, Task};
 use crate::task::{boxed_if_large, error_of, never_fails};
@@ -235,12 +235,8 @@ impl Limiter {
     /// refused as a deadlock from then on. The newest waiters that no longer fit in `queue` are refused
     /// with [`Rejected::Full`].
     pub fn set_bounds(&self, limit: usize, queue: usize) -> Stats {
-        self.shared.stats_after(|state, effects| {
-            (state.admission.limit, state.admission.capacity) = (limit, queue);
-            state.admission.is_set_from_outside = true;
-            self.shared.serve(state, effects);
-            state.trim_queue(queue, Rejected::Full, effects);
-        })
+        let (slots, of) = (limit, limit);
+        self.set_supply(Supply::Slots { slots, of, queue }).stats
     }
 
     /// The name given to the builder.
@@ -250,7 +246,7 @@ impl Limiter {
 
     /// One consistent snapshot of the limiter.
     pub fn stats(&self) -> Stats {
-        self.shared.stats_after(|_, _| ())
+        self.shared.stats()
     }
 
     /// Refuses new work with [`Rejected::Closed`] and queued work with [`Rejected::Cancelled`].

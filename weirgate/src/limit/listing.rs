@@ -47,6 +47,7 @@ impl Listed for Shared {
                     .due()
                     .map(|due| due.saturating_duration_since(Instant::now())),
                 breaker_open: admission.stats().breaker_open,
+                unavailable: admission.is_unavailable,
             };
             (load, admission.running() - state.grants.len(&self.grants))
         });

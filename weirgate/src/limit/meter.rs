@@ -39,6 +39,7 @@ static LIMITER: Schema = Schema {
         REFUSED.with("reason", "deadlock"),
         REFUSED.with("reason", "throttled"),
         REFUSED.with("reason", "open"),
+        REFUSED.with("reason", "unavailable"),
         REFUSED.with("reason", "withdrawn"),
         Metric::new("stalls_total", "Warnings of a stall."),
     ],
@@ -86,6 +87,7 @@ fn counts(totals: &Totals) -> [u64; STALLS] {
         totals.deadlock,
         totals.throttled,
         totals.open,
+        totals.unavailable,
         totals.withdrawn,
     ]
 }

@@ -330,11 +330,8 @@ impl Shared {
         clock::after(max_wait.or(self.max_wait)?)
     }
 
-    pub(super) fn stats_after(&self, change: impl FnOnce(&mut State, &mut Effects)) -> Stats {
-        let mut stats = self.edit(|state, effects| {
-            change(state, effects);
-            state.admission.stats()
-        });
+    pub(super) fn stats(&self) -> Stats {
+        let mut stats = self.edit(|state, _| state.admission.stats());
         stats.totals.full += self.shed_count();
         stats
     }

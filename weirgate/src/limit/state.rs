@@ -182,7 +182,7 @@ impl State {
     /// Refuses all waiters but the first `kept`.
     pub(super) fn trim_queue(&mut self, kept: usize, reason: Rejected, effects: &mut Effects) {
         for (ticket, waits_for_room) in self.admission.tickets_after(kept) {
-            if !(waits_for_room && reason == Rejected::Full) {
+            if !(waits_for_room && matches!(reason, Rejected::Full | Rejected::Throttled)) {
                 self.refuse_waiter(ticket, reason, effects);
             }
         }

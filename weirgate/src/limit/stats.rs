@@ -56,6 +56,8 @@ pub struct Totals {
     pub throttled: u64,
     /// Was refused with [`Rejected::Open`].
     pub open: u64,
+    /// Was refused with [`Rejected::Unavailable`].
+    pub unavailable: u64,
     /// Was dropped while it waited.
     pub withdrawn: u64,
 }
@@ -81,6 +83,7 @@ impl Totals {
             Rejected::Deadlock => &mut self.deadlock,
             Rejected::Throttled => &mut self.throttled,
             Rejected::Open => &mut self.open,
+            Rejected::Unavailable => &mut self.unavailable,
         } += 1;
     }
 }

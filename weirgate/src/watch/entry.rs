@@ -103,4 +103,6 @@ pub struct Load {
     pub next_start_in: Option<Duration>,
     /// Whether the limiter's breaker is open, or waits for a trial.
     pub breaker_open: bool,
+    /// Whether work is refused because a shared limit is out of reach.
+    pub unavailable: bool,
 }

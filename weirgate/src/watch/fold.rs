@@ -215,5 +215,6 @@ fn add(a: Load, b: Load) -> Load {
         throttled: a.throttled || b.throttled,
         next_start_in: a.next_start_in.into_iter().chain(b.next_start_in).min(),
         breaker_open: a.breaker_open || b.breaker_open,
+        unavailable: a.unavailable || b.unavailable,
     }
 }

@@ -109,6 +109,9 @@ impl Display for Load {
         if self.breaker_open {
             f.write_str(", breaker open")?;
         }
+        if self.unavailable {
+            f.write_str(", unavailable")?;
+        }
         match self.stalled_for {
             Some(time) => write!(f, ", stalled for {}", Age(time)),
             None => Ok(()),

@@ -27,6 +27,8 @@ pub(super) struct Fairness {
     needed_by: usize,
     /// The slots in use, less the pieces of work that use them.
     pub(super) extra_slots: usize,
+    /// The weights of the waiters, less their number.
+    pub(super) extra_wanted: u128,
     /// The work that waits, by priority.
     waiting: [Amount; 3],
     /// A waiter that has just joined, and for which another may have to be evicted.
@@ -61,6 +63,7 @@ impl Fairness {
 
     pub(super) fn enqueue(&mut self, ticket: Ticket, terms: Terms) {
         self.count_waiting(&terms, Amount::plus);
+        self.extra_wanted += terms.weight as u128 - 1;
         self.needed_by += usize::from(terms.needs_fairness());
         self.keys.update(terms.key, self.starts, |state| {
             self.waiters.push(state.list(&terms), ticket, terms);
@@ -71,6 +74,7 @@ impl Fairness {
     pub(super) fn dequeue(&mut self, ticket: Ticket) -> Option<Terms> {
         let terms = self.waiters.terms(ticket)?;
         self.count_waiting(&terms, Amount::minus);
+        self.extra_wanted -= terms.weight as u128 - 1;
         self.needed_by -= usize::from(terms.needs_fairness());
         self.keys.update(terms.key, self.starts, |state| {
             self.waiters.remove(state.list(&terms), ticket);
@@ -148,6 +152,7 @@ impl Fairness {
         self.starts += 1;
         if ticket.is_some() {
             self.count_waiting(terms, Amount::minus);
+            self.extra_wanted -= terms.weight as u128 - 1;
         }
         self.keys.update(terms.key, self.starts, |state| {
             state.slots += terms.weight;
