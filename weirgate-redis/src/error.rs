@@ -14,7 +14,8 @@ pub enum FleetError {
     Rejected(Rejected),
     /// The lease could not be renewed, so the work was stopped partway.
     LeaseLost,
-    /// The server cannot be reached, and the work never started.
+    /// The server cannot be reached, and the work never started. It is counted as
+    /// [`Rejected::Unavailable`], which is never inside [`Rejected`](Self::Rejected).
     Unavailable,
 }
 
@@ -39,7 +40,10 @@ impl Error for FleetError {
 
 impl From<Rejected> for FleetError {
     fn from(rejected: Rejected) -> Self {
-        Self::Rejected(rejected)
+        match rejected {
+            Rejected::Unavailable => Self::Unavailable,
+            _ => Self::Rejected(rejected),
+        }
     }
 }
 

@@ -1,16 +1,13 @@
 //! The fleet's public calls.
 
 use std::fmt;
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use weirgate::shutdown::Resource;
-use weirgate::{Admit, CloseError, Drained, Stats, Terms};
+use weirgate::{Admit, CloseError, Drained, Rejected, Stats, Terms};
 
 use crate::member::LimitChange;
 use crate::script::MOST_SLOTS;
@@ -79,29 +76,16 @@ impl FleetLimiter {
     /// Dropping the call drops `future` and frees its slot, or its place in the queue.
     #[track_caller]
     pub fn run<F: Future>(&self, future: F) -> impl Future<Output = Result<F::Output, FleetError>> {
-        Self::run_when(self.acquire(), future)
+        self.request().run(future)
     }
 
-    async fn run_when<F: Future>(acquire: Acquire, future: F) -> Result<F::Output, FleetError> {
-        let permit = acquire.await?;
-        let lease = permit.lease.clone();
-        let mut running = Running(Some(permit));
-        let output = {
-            let mut future = pin!(future);
-            let mut lost = pin!(lease.lost.cancelled());
-            poll_fn(|cx| {
-                if lease.has_ended() {
-                    return Poll::Ready(Err(FleetError::LeaseLost));
-                }
-                match future.as_mut().poll(cx) {
-                    Poll::Ready(output) => Poll::Ready(Ok(output)),
-                    Poll::Pending => lost.as_mut().poll(cx).map(|()| Err(FleetError::LeaseLost)),
-                }
-            })
-            .await?
-        };
-        running.0 = None;
-        Ok(output)
+    /// As [`run`](Self::run), and counts an `Err` from `future` as a failure.
+    #[track_caller]
+    pub fn try_run<F: Future<Output = Result<T, E>>, T, E>(
+        &self,
+        future: F,
+    ) -> impl Future<Output = Result<F::Output, FleetError>> {
+        self.request().try_run(future)
     }
 
     /// Waits for a slot, which is held until the [`FleetPermit`] is dropped.
@@ -140,8 +124,7 @@ impl FleetLimiter {
 
     /// The work in this process, under the fleet's limit.
     ///
-    /// `remaining_active` is the slots that this member holds and is not using. Calls refused as
-    /// [`Unavailable`](FleetError::Unavailable) are counted as `full`.
+    /// `remaining_active` is the slots that this member holds and is not using.
     pub fn stats(&self) -> Stats {
         let mut stats = self.0.shared.local.stats();
         stats.limit = self.status().limit;
@@ -177,17 +160,6 @@ impl FleetLimiter {
     }
 }
 
-/// Counts work that is dropped partway as aborted.
-struct Running(Option<FleetPermit>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some(permit) = self.0.take() {
-            permit.abort();
-        }
-    }
-}
-
 impl Admit for FleetLimiter {
     type Permit = FleetPermit;
     type Error = FleetError;
@@ -201,6 +173,14 @@ impl Admit for FleetLimiter {
 
     fn is_outage(error: &FleetError) -> bool {
         !matches!(error, FleetError::Rejected(_))
+    }
+
+    fn rejected(error: &FleetError) -> Option<Rejected> {
+        match error {
+            FleetError::Rejected(reason) => Some(*reason),
+            FleetError::Unavailable => Some(Rejected::Unavailable),
+            FleetError::LeaseLost => None,
+        }
     }
 
     fn revoked(permit: &FleetPermit) -> Revoked {

@@ -22,6 +22,7 @@ mod lease;
 mod link;
 mod member;
 mod permit;
+mod request;
 mod script;
 mod shared;
 
@@ -29,4 +30,5 @@ pub use builder::FleetBuilder;
 pub use error::{ConnectError, FleetError};
 pub use fleet::FleetLimiter;
 pub use permit::{Acquire, FleetPermit, Revoked};
+pub use request::Request;
 pub use shared::FleetStatus;

@@ -125,12 +125,10 @@ impl Member {
         let (local, queue) = (&self.shared.local, self.shared.queue);
         let Allowance { limit, slots, .. } = self.allowance;
         let is_cut_off = self.allowance.reply.is_none();
-        let is_refusing = is_cut_off && self.outage_share.is_none();
-        self.shared.is_refusing.store(is_refusing, SeqCst);
         if is_cut_off {
             match self.outage_share {
                 Some(share) => local.set_bounds(share.min(limit), queue),
-                None => local.set_bounds(0, 0),
+                None => local.set_supply(weirgate::Supply::Unavailable).stats,
             }
         } else if self.allowance.is_exhausted() {
             local.set_bounds(slots, queue)

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 use tokio_util::sync::WaitForCancellationFutureOwned;
-use weirgate::{Admit, Permit, Rejected, Terms};
+use weirgate::{Admit, Permit, Terms};
 
 use crate::FleetError;
 use crate::fleet::Handle;
@@ -73,11 +72,6 @@ impl Future for Acquire {
                 lease: this.lease.take().expect("set above"),
                 _wake_on_drop: this.wake_on_drop.take().expect("checked above"),
             }),
-            Poll::Ready(Err(Rejected::Full))
-                if shared.is_refusing.load(SeqCst) || lease.has_ended() =>
-            {
-                Err(FleetError::Unavailable)
-            }
             Poll::Ready(Err(reason)) => Err(reason.into()),
         })
     }

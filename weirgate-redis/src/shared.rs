@@ -34,7 +34,6 @@ pub(crate) struct Shared {
     pub(crate) queue: usize,
     pub(crate) lease: Mutex<Arc<Lease>>,
     pub(crate) status: Mutex<FleetStatus>,
-    pub(crate) is_refusing: AtomicBool,
 
     /// Has the member look at all of this again.
     pub(crate) wake: Notify,
@@ -58,7 +57,6 @@ impl Shared {
             queue,
             lease: Mutex::new(Arc::new(Lease::new())),
             status: Mutex::default(),
-            is_refusing: AtomicBool::new(false),
             wake: Notify::new(),
             minds_arrivals: AtomicBool::new(true),
             minds_releases: AtomicBool::new(false),
