@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use weirgate::{Limiter, LimiterBuilder};
 
 use crate::fleet::Handle;
-use crate::link::Link;
+use crate::link::{Deployment, Link};
 use crate::member::Member;
 use crate::script::MOST_SLOTS;
 use crate::shared::Shared;
@@ -88,7 +88,43 @@ impl FleetBuilder {
     ///
     /// If the URL is not valid, or the server does not let this member in within 5 s.
     pub async fn connect(self, url: impl AsRef<str>) -> Result<FleetLimiter, ConnectError> {
-        let link = Link::new(url.as_ref(), &self.name, self.lease)?;
+        self.connect_with(Deployment::server(url)).await
+    }
+
+    /// Joins the fleet on the primary that the sentinels know as `master`, and follows failovers.
+    ///
+    /// [`Deployment::sentinel`] says how the URLs are read.
+    ///
+    /// # Errors
+    ///
+    /// As for [`connect`](Self::connect).
+    pub fn connect_sentinel(
+        self,
+        urls: impl IntoIterator<Item: AsRef<str>>,
+        master: impl Into<String>,
+    ) -> impl Future<Output = Result<FleetLimiter, ConnectError>> {
+        self.connect_with(Deployment::sentinel(urls, master))
+    }
+
+    /// Joins the fleet on the cluster that has these nodes, and follows failovers and resharding.
+    ///
+    /// # Errors
+    ///
+    /// As for [`connect`](Self::connect).
+    pub fn connect_cluster(
+        self,
+        urls: impl IntoIterator<Item: AsRef<str>>,
+    ) -> impl Future<Output = Result<FleetLimiter, ConnectError>> {
+        self.connect_with(Deployment::cluster(urls))
+    }
+
+    /// Joins the fleet with certificates, or with credentials that change.
+    ///
+    /// # Errors
+    ///
+    /// As for [`connect`](Self::connect), and if a certificate or a key is not valid.
+    pub async fn connect_with(self, deployment: Deployment) -> Result<FleetLimiter, ConnectError> {
+        let link = Link::new(deployment, &self.name, self.lease)?;
         let shared = Arc::new(Shared::new(self.local.build(), self.queue));
         let member = Member::join(
             shared.clone(),

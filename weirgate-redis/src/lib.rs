@@ -29,6 +29,10 @@ mod shared;
 pub use builder::FleetBuilder;
 pub use error::{ConnectError, FleetError};
 pub use fleet::FleetLimiter;
+pub use link::{Credentials, Deployment};
 pub use permit::{Acquire, FleetPermit, Revoked};
 pub use request::Request;
+/// The version that [`Deployment::tls_config`] takes.
+#[cfg(feature = "tls")]
+pub use rustls;
 pub use shared::FleetStatus;

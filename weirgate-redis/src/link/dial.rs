@@ -1,41 +1,61 @@
 //! Opens a connection to one server.
 
-use std::sync::Arc;
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use redis::ConnectionAddr;
+use tokio::net::TcpStream;
 
-use redis::io::tcp::TcpSettings;
-use redis::{Client, IntoConnectionInfo, ProtocolVersion, RedisResult};
+use super::connection::Connection;
+use super::error::ConnectError;
+use super::node::Node;
 
-use super::connection::{Connection, Events};
-
-pub(super) struct Dialer(Client);
+#[derive(Clone)]
+pub(super) struct Dialer {
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<std::sync::Arc<rustls::ClientConfig>>,
+}
 
 impl Dialer {
-    pub(super) fn new(url: &str) -> RedisResult<Self> {
-        let info = url.into_connection_info()?;
+    /// Looks the host up afresh, since a managed service moves its name in a failover.
+    pub(super) async fn open(&self, node: &Node) -> Result<Connection, ConnectError> {
+        let (host, port) = match &node.address {
+            ConnectionAddr::Tcp(host, port) => (host.as_str(), *port),
+            #[cfg(unix)]
+            ConnectionAddr::Unix(path) => {
+                let stream = tokio::net::UnixStream::connect(path).await?;
+                return Connection::over(stream, &node.settings).await;
+            }
+            _ => return Err(ConnectError::refusal("the URL's scheme is not supported")),
+        };
+        let stream = connect(host, port).await?;
+        stream.set_nodelay(true)?;
         #[cfg(feature = "tls")]
-        if matches!(info.addr(), redis::ConnectionAddr::TcpTls { .. }) {
-            // Does nothing if the program has chosen a provider.
-            #[allow(deprecated, reason = "ring needs no toolchain beyond a C compiler")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
+        if let Some(config) = self.tls.clone().filter(|_| node.is_tls) {
+            let invalid = |_| ConnectError::refusal("the host is no valid name for a certificate");
+            let name = host.to_owned().try_into().map_err(invalid)?;
+            let handshake = tokio_rustls::TlsConnector::from(config).connect(name, stream);
+            return Connection::over(handshake.await?, &node.settings).await;
         }
-        let settings = info.redis_settings().clone();
-        let info = info
-            .set_redis_settings(settings.set_protocol(ProtocolVersion::RESP3))
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Client::open(info).map(Self)
+        Connection::over(stream, &node.settings).await
     }
+}
 
-    pub(super) fn database(&self) -> i64 {
-        self.0.get_connection_info().redis_settings().db()
-    }
+/// Tries all of a host's addresses at once, so that a silent one does not use up the time.
+async fn connect(host: &str, port: u16) -> Result<TcpStream, ConnectError> {
+    let addresses = tokio::net::lookup_host((host, port)).await?;
+    first_success(addresses.map(|address| async move { Ok(TcpStream::connect(address).await?) }))
+        .await
+}
 
-    pub(super) async fn open(&self) -> RedisResult<Connection> {
-        let events = Arc::<Events>::default();
-        let config = events.clone().config();
-        let redis = self
-            .0
-            .get_multiplexed_async_connection_with_config(&config)
-            .await?;
-        Ok(Connection { redis, events })
+/// Runs all of `attempts` until one succeeds. If none does, a refusal says more than an outage.
+pub(super) async fn first_success<T>(
+    attempts: impl Iterator<Item: Future<Output = Result<T, ConnectError>>>,
+) -> Result<T, ConnectError> {
+    let (mut attempts, mut errors) = (attempts.collect::<FuturesUnordered<_>>(), Vec::new());
+    while let Some(outcome) = attempts.next().await {
+        match outcome {
+            Ok(value) => return Ok(value),
+            Err(error) => errors.push(error),
+        }
     }
+    Err(ConnectError::most_telling(errors))
 }

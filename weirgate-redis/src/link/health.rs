@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::error::ConnectError;
+use super::error::ConnectError;
 use crate::shared::lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);

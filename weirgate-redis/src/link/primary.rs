@@ -1,16 +1,21 @@
 //! Runs scripts on the server that has the fleet's keys now.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redis::{FromRedisValue, RedisResult, ScriptInvocation};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
+use super::checks::Checks;
 use super::connection::Connection;
-use super::dial::Dialer;
+use super::error::{ConnectError, Remedy};
 use super::health::Health;
-use crate::error::ConnectError;
+use super::locate::Locator;
+
+/// The pause between attempts while a cluster moves the fleet's keys.
+const MIGRATION_PAUSE: Duration = Duration::from_millis(15);
 
 /// Clones share one connection, which is opened when it is needed.
 #[derive(Clone)]
@@ -20,17 +25,20 @@ pub(crate) struct Primary {
 }
 
 struct Current {
-    dialer: Dialer,
+    locator: Locator,
     connection: Mutex<Option<Connection>>,
 }
 
 impl Primary {
-    pub(super) fn new(url: &str, lease: Duration) -> Result<Self, ConnectError> {
-        let (dialer, connection) = (Dialer::new(url)?, Mutex::default());
-        Ok(Self {
-            current: Arc::new(Current { dialer, connection }),
+    pub(super) fn new(locator: Locator, lease: Duration) -> Self {
+        let connection = Mutex::default();
+        Self {
+            current: Arc::new(Current {
+                locator,
+                connection,
+            }),
             health: Health::new(lease),
-        })
+        }
     }
 
     pub(super) fn for_another_script(&self) -> Self {
@@ -40,8 +48,8 @@ impl Primary {
         }
     }
 
-    pub(super) fn database(&self) -> i64 {
-        self.current.dialer.database()
+    pub(super) fn checks(&self) -> &Arc<Checks> {
+        &self.current.locator.checks
     }
 
     /// Runs a script whose keys all carry the fleet's hash tag, and logs a failure if its cause is new.
@@ -72,6 +80,7 @@ impl Primary {
             primary: self,
             deadline: Instant::now() + time_limit,
             used: None,
+            may_redirect: true,
         }
     }
 }
@@ -81,17 +90,21 @@ pub(super) struct Attempts<'a> {
     primary: &'a Primary,
     deadline: Instant,
     used: Option<Connection>,
+    may_redirect: bool,
 }
 
 impl Attempts<'_> {
     /// Starts an attempt.
     pub(super) async fn connection(&mut self) -> Result<Connection, ConnectError> {
-        let Current { dialer, connection } = &*self.primary.current;
+        let Current {
+            locator,
+            connection,
+        } = &*self.primary.current;
         let open = async {
             let mut current = connection.lock().await;
             let connection = match current.take() {
                 Some(connection) if !connection.is_broken() => connection,
-                _ => dialer.open().await?,
+                _ => locator.open().await?,
             };
             Ok(current.insert(connection).clone())
         };
@@ -114,8 +127,17 @@ impl Attempts<'_> {
             Ok(Err(error)) => error.into(),
             Err(_) => ConnectError::timed_out(),
         };
-        if let Some(used) = self.used.take() {
+        let used = self.used.take();
+        if let (Remedy::Reconnect | Remedy::Redirect, Some(used)) = (error.remedy, used) {
             used.events.give_up();
+        }
+        match error.remedy {
+            Remedy::Redirect if mem::take(&mut self.may_redirect) => return Ok(None),
+            Remedy::AwaitMigration if Instant::now() + 4 * MIGRATION_PAUSE < self.deadline => {
+                sleep(MIGRATION_PAUSE).await;
+                return Ok(None);
+            }
+            _ => {}
         }
         self.primary.health.fail(&error);
         Err(error)

@@ -7,9 +7,13 @@ use std::time::Duration;
 use redis::{PushInfo, PushKind};
 use tokio::time::Instant;
 
+use super::checks::Checks;
 use super::connection::Connection;
+use super::deployment::{Deployment, Topology};
+use super::error::ConnectError;
+use super::locate::Locator;
+use super::node::Node;
 use super::primary::Primary;
-use crate::error::ConnectError;
 use crate::script::{Notice, Reply, ScriptClient, Statement};
 use crate::shared::Shared;
 
@@ -21,12 +25,20 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(url: &str, name: &str, lease: Duration) -> Result<Self, ConnectError> {
-        let primary = Primary::new(url, lease)?;
+    pub(crate) fn new(
+        deployment: Deployment,
+        name: &str,
+        lease: Duration,
+    ) -> Result<Self, ConnectError> {
+        let nodes = Node::parse_all(&deployment.urls)?;
+        let script_client = ScriptClient::new(name, nodes[0].settings.db(), lease);
+        let is_cluster = matches!(deployment.topology, Topology::Cluster);
+        let checks = Checks::new(format!("{}:check", script_client.fleet_channel), is_cluster);
+        let locator = Locator::new(deployment, nodes, checks, lease)?;
         Ok(Self {
-            script_client: ScriptClient::new(name, primary.database(), lease),
+            primary: Primary::new(locator, lease),
             subscribed: None,
-            primary,
+            script_client,
         })
     }
 
@@ -73,6 +85,10 @@ impl Link {
                 let reply = script_client.send(statement, redis, is_new_link).await?;
                 if is_joining {
                     redis.subscribe(&script_client.fleet_channel).await?;
+                }
+                // Callers wait while slots are free, as they do after an eviction.
+                if reply.is_waiting && reply.held_by_all < reply.limit {
+                    self.primary.checks().look_at_memory_again(&connection);
                 }
                 *subscribed = Some(connection);
                 Ok(reply)

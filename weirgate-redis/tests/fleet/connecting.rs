@@ -1,11 +1,12 @@
 //! Passwords, TLS, names and keys.
 
 use std::error::Error;
+use std::sync::{Arc, Mutex};
 use std::{fs, io, iter};
 
 use tokio::net::TcpSocket;
 use weirgate::Rejected;
-use weirgate_redis::{FleetError, FleetLimiter};
+use weirgate_redis::{Credentials, Deployment, FleetError, FleetLimiter};
 
 use crate::process::{Process, Work};
 use crate::server::Server;
@@ -69,13 +70,87 @@ async fn a_missing_password_is_not_taken_for_an_old_server() {
 }
 
 #[tokio::test]
-async fn a_user_needs_only_the_documented_rights_and_can_do_without_pubsub() {
+async fn each_new_connection_fetches_the_credentials_of_the_day() {
+    let server = Server::settled();
+    server.order("ACL SETUSER app on >first ~* &* +@all");
+    let password = Arc::new(Mutex::new("first"));
+    let vault = password.clone();
+    let deployment = Deployment::server(server.url()).credentials(move || {
+        let credentials = Credentials::new("app", *vault.lock().unwrap());
+        assert!(!format!("{credentials:?}").contains("first"));
+        async { io::Result::Ok(credentials) }
+    });
+    let builder = FleetLimiter::builder("db", 1, 1).lease(LEASE);
+    let fleet = builder.connect_with(deployment).await.unwrap();
+
+    *password.lock().unwrap() = "second";
+    server.order("ACL SETUSER app resetpass >second");
+    assert_eq!(server.ask::<u8>(&["CLIENT", "KILL", "USER", "app"]), 1);
+    drop(insist(&fleet).await);
+}
+
+#[tokio::test]
+async fn a_deployment_that_makes_no_sense_is_refused_at_once() {
     let server = Server::fresh();
-    let rights = "ACL SETUSER app on >secret ~weirgate:* resetchannels &weirgate:* \
-                  +@read +@write +@scripting +@connection +subscribe +publish +time +info";
-    server.ask::<()>(&rights.split(' ').collect::<Vec<_>>());
-    let url = format!("redis://app:secret@127.0.0.1:{}", server.port);
-    drop(insist(&join_for(SHORT_LEASE, &url, 1, 1).await).await);
+    let urls = [server.url() + "/1", server.url() + "/2"];
+    for (deployment, words) in [
+        (Deployment::cluster([""; 0]), "no URL"),
+        (Deployment::server("127.0.0.1"), "not valid"),
+        (Deployment::sentinel(urls, "main"), "different databases"),
+        #[cfg(feature = "tls")]
+        (
+            Deployment::server(server.url()).root_certificates(""),
+            "no URL is `rediss://`",
+        ),
+        #[cfg(feature = "tls")]
+        (
+            Deployment::server(server.url().replace("redis", "rediss")).root_certificates("x"),
+            "not PEM",
+        ),
+    ] {
+        let builder = FleetLimiter::builder("db", 1, 1).outage_share(1);
+        let error = builder.connect_with(deployment).await.unwrap_err();
+        assert!(
+            error.to_string().contains(words) && !error.is_outage(),
+            "{error}"
+        );
+    }
+}
+
+#[cfg(feature = "tls")]
+#[tokio::test]
+async fn a_client_certificate_is_shown_to_sentinels_and_servers_and_no_provider_is_installed() {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, certificate.clone() + &key).unwrap();
+    let pem = file.path().display();
+    let tls = |port| {
+        format!(
+            "--port 0 --tls-port {port} --tls-replication yes \
+             --tls-cert-file {pem} --tls-key-file {pem} --tls-ca-cert-file {pem}"
+        )
+    };
+    let server = Server::with(tls);
+    let config = format!("sentinel monitor main 127.0.0.1 {} 1", server.port);
+    let sentinel = Server::start(&config, |port| tls(port) + " --sentinel");
+    let url = |server: &Server| format!("rediss://127.0.0.1:{}", server.port);
+
+    for deployment in [
+        Deployment::server(url(&server)),
+        Deployment::sentinel([url(&sentinel)], "main"),
+    ] {
+        let builder = FleetLimiter::builder("db", 1, 1).lease(SHORT_LEASE);
+        let anonymous = deployment.root_certificates(certificate.clone());
+        builder
+            .clone()
+            .connect_with(anonymous.clone())
+            .await
+            .unwrap_err();
+        let known = anonymous.client_certificate(certificate.clone(), key.clone());
+        drop(insist(&builder.connect_with(known).await.unwrap()).await);
+    }
+    assert!(weirgate_redis::rustls::crypto::CryptoProvider::get_default().is_none());
 }
 
 #[cfg(feature = "tls")]

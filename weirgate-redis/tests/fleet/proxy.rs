@@ -21,10 +21,12 @@ pub enum Wire {
     Silent,
 }
 
+/// The wire's state, the port for new connections, and how often the server has been restarted.
+type Route = (Wire, u16, usize);
+
 pub struct Proxy {
     port: u16,
-    /// The wire's state, and the server's port.
-    route: watch::Sender<(Wire, u16)>,
+    route: watch::Sender<Route>,
     _task: JoinSet<()>,
 }
 
@@ -32,7 +34,7 @@ impl Proxy {
     pub async fn to(server: &Server) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        let (route, routes) = watch::channel((Wire::Open, server.port));
+        let (route, routes) = watch::channel((Wire::Open, server.port, 0));
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();
@@ -55,20 +57,27 @@ impl Proxy {
         self.route.send_modify(|route| route.0 = wire);
     }
 
+    /// As when a name in DNS is changed.
+    pub fn lead_new_connections_to(&self, server: &Server) {
+        self.route.send_modify(|route| route.1 = server.port);
+    }
+
     /// Puts an empty server that has just started behind `proxies`, and kills the old one.
     ///
     /// It has another port, as the old one could be another test's by then.
     pub fn restart<'a>(server: &mut Server, proxies: impl IntoIterator<Item = &'a Self>) {
         let new = Server::fresh();
         for proxy in proxies {
-            proxy.route.send_modify(|route| route.1 = new.port);
+            proxy
+                .route
+                .send_modify(|route| *route = (route.0, new.port, route.2 + 1));
         }
         *server = new;
     }
 }
 
-async fn serve(mut client: TcpStream, routes: watch::Receiver<(Wire, u16)>) {
-    let port = routes.borrow().1;
+async fn serve(mut client: TcpStream, routes: watch::Receiver<Route>) {
+    let (_, port, restarts) = *routes.borrow();
     let carry_both = async {
         let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
         client.set_nodelay(true)?;
@@ -83,16 +92,12 @@ async fn serve(mut client: TcpStream, routes: watch::Receiver<(Wire, u16)>) {
     let mut changes = routes.clone();
     tokio::select! {
         biased;
-        _ = changes.wait_for(|route| route.0 == Wire::Closed || route.1 != port) => {}
+        _ = changes.wait_for(|route| route.0 == Wire::Closed || route.2 != restarts) => {}
         _ = carry_both => {}
     }
 }
 
-async fn carry(
-    mut from: ReadHalf<'_>,
-    mut to: WriteHalf<'_>,
-    routes: &watch::Receiver<(Wire, u16)>,
-) {
+async fn carry(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, routes: &watch::Receiver<Route>) {
     let mut buffer = vec![0; 16 * 1024];
     while let Ok(len @ 1..) = from.read(&mut buffer).await {
         let wire = routes.borrow().0;

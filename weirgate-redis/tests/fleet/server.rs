@@ -1,12 +1,13 @@
 //! A Redis server of one test's own.
 
-use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
+use std::{fs, thread};
 
-use redis::{FromRedisValue, InfoDict};
+use redis::{FromRedisValue, InfoDict, RedisResult};
+use tempfile::TempDir;
 
 use crate::support::until;
 
@@ -16,6 +17,7 @@ pub const PREFIX: &str = "weirgate:v1:{fleet:db}";
 pub struct Server {
     pub port: u16,
     child: Child,
+    _folder: TempDir,
 }
 
 impl Server {
@@ -32,37 +34,55 @@ impl Server {
 
     /// `options` is given the port, and its words go on the command line.
     pub fn with(options: impl Fn(u16) -> String) -> Self {
+        Self::start("", options)
+    }
+
+    /// As [`with`](Self::with), after the lines of a configuration file.
+    pub fn start(config: &str, options: impl Fn(u16) -> String) -> Self {
         require("redis-server", "redis-server", "redis");
-        let mut log = Vec::new();
-        // Someone else may take the port before the server does.
+        let mut log = String::new();
+        // Someone else may have the port.
         for _ in 0..5 {
-            let free = TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
-            let port = free.unwrap().port();
+            let (port, folder) = (next_port(), tempfile::tempdir().unwrap());
+            let log_path = folder.path().join("log");
+            fs::write(folder.path().join("redis.conf"), config).unwrap();
             let child = Command::new("redis-server")
+                .current_dir(&folder)
                 .args([
+                    "redis.conf",
                     "--bind",
                     "127.0.0.1",
-                    "--save",
-                    "",
                     "--port",
                     &port.to_string(),
                 ])
-                .args(options(port).lines().flat_map(|line| line.split(' ')))
-                .stdout(Stdio::piped())
+                .args(
+                    (!options(port).contains("--sentinel"))
+                        .then_some(["--save", ""])
+                        .into_iter()
+                        .flatten(),
+                )
+                .args(options(port).split_whitespace())
+                .stdout(fs::File::create(&log_path).unwrap())
                 .spawn();
             let mut server = Self {
                 port,
                 child: child.unwrap(),
+                _folder: folder,
             };
-            for line in BufReader::new(server.child.stdout.take().unwrap()).lines() {
-                let line = line.unwrap();
-                if line.contains("Ready to accept connections") {
+            while server.child.try_wait().unwrap().is_none() {
+                log = fs::read_to_string(&log_path).unwrap();
+                if log.contains("Ready to accept connections") || log.contains("+monitor") {
                     return server;
                 }
-                log.push(line);
+                thread::sleep(Duration::from_millis(2));
             }
         }
-        panic!("redis-server did not start:\n{}", log.join("\n"));
+        panic!("redis-server did not start:\n{log}");
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
     }
 
     /// Makes it look as if a fleet had been on this server all along.
@@ -89,11 +109,22 @@ impl Server {
     }
 
     pub fn ask<T: FromRedisValue>(&self, words: &[&str]) -> T {
-        let mut client = redis::Client::open(self.url()).unwrap();
-        redis::cmd(words[0])
-            .arg(&words[1..])
-            .query(&mut client)
-            .unwrap()
+        self.try_ask(words).unwrap()
+    }
+
+    pub fn try_ask<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let mut client = redis::Client::open(self.url())?;
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut client)
+    }
+
+    /// Runs a command whose words have no spaces in them.
+    pub fn order(&self, command: &str) {
+        self.ask(&command.split_whitespace().collect::<Vec<_>>())
+    }
+
+    /// A field of `INFO`, if the server is up and has it.
+    pub fn info<T: FromRedisValue>(&self, field: &str) -> Option<T> {
+        self.try_ask::<InfoDict>(&["INFO"]).ok()?.get(field)
     }
 
     /// The slots of "db" that are out, by the server's count.
@@ -118,9 +149,16 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        _ = self.child.kill();
-        _ = self.child.wait();
+        self.kill();
     }
+}
+
+/// No port is given twice, as a sentinel or a cluster would take over a server at a dead one's port.
+/// These, and a cluster's bus 10,000 higher, are below those that the system hands out.
+fn next_port() -> u16 {
+    static FIRST: LazyLock<u16> = LazyLock::new(|| fastrand::u16(11_000..20_000));
+    static GIVEN: AtomicU16 = AtomicU16::new(0);
+    *FIRST + GIVEN.fetch_add(1, Relaxed)
 }
 
 /// Installs `program` if it is missing, and fails the test if that cannot be done.
