@@ -1,5 +1,5 @@
-//! Runs each row of the tables in `docs/operators.md`, and of the bluetape4k table in
-//! `docs/choosing.md`. A test is named for the foreign operator, and expects what that one gives
+//! Runs each row of the operator tables and of the bluetape4k table in
+//! `docs/porting.md`. A test is named for the foreign operator, and expects what that one gives
 //! unless the manual notes a difference.
 
 mod bluetape4k;
