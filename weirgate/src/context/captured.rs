@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use tracing::Span;
 use tracing::level_filters::LevelFilter;
+use tracing::{Id, Span, dispatcher};
 
 use super::cancellation::Cancellation;
 use super::current::{Ambient, Ancestry, with};
@@ -61,6 +61,9 @@ impl Context {
     /// For a child of the scope that has `scope`, if a timeout around the caller ends before that.
     #[inline]
     pub(crate) fn under_earlier_timeout(scope: Option<&Cancellation>) -> Option<Self> {
+        if with(|it| it.unshared_deadline.is_none() && it.cancellation.as_ref() == scope) {
+            return None;
+        }
         let (own, scopes) = (deadline()?, scope.and_then(Cancellation::deadline));
         let timeout = Cancellation::current().filter(|_| scopes.is_none_or(|end| own < end))?;
         let both = Cancellation::new(scope.cloned(), None).and(timeout, false);
@@ -107,6 +110,28 @@ impl Context {
             return f();
         }
         Data::enter(self.data.as_deref_mut(), f)
+    }
+}
+
+/// Tells whether the span and the values are those of some earlier moment, and keeps neither alive.
+#[derive(PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    span: Option<Id>,
+    values: usize,
+    ancestry: Option<(u64, u64)>,
+}
+
+impl Fingerprint {
+    #[inline]
+    pub(crate) fn current() -> Self {
+        let is_traced = LevelFilter::current() != LevelFilter::OFF;
+        let span = || dispatcher::get_default(|it| it.current_span().id().cloned());
+        let span = is_traced.then(span).flatten();
+        with(|ambient| Self {
+            span,
+            values: ambient.values.as_ref().map_or(0, |it| it.address()),
+            ancestry: ambient.ancestry.as_ref().map(|it| (it.scope, it.child)),
+        })
     }
 }
 

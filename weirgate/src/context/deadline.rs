@@ -86,20 +86,30 @@ impl HoldIfLate {
 pub(crate) struct OwnDeadline {
     /// Made when work on another task first needs it.
     shared: Option<Cancellation>,
+    /// The parent of that, to compare with no lock.
+    outer: Option<Cancellation>,
 }
 
 impl OwnDeadline {
     pub(crate) fn shared(shared: Option<Cancellation>) -> Self {
-        Self { shared }
+        Self {
+            shared,
+            outer: None,
+        }
     }
 
     /// Runs `f` under `deadline`, and under whatever is around this call, which may change from
     /// poll to poll.
     #[inline]
     pub(crate) fn enter<R>(&mut self, deadline: Option<Instant>, f: impl FnOnce() -> R) -> R {
+        let was_shared = self.shared.is_some();
         match self.shared.take() {
             Some(own) => {
-                own.set_parent(Cancellation::current());
+                let outer = with(|ambient| ambient.share().take());
+                if outer != self.outer {
+                    own.set_parent(outer.clone());
+                }
+                self.outer = outer;
                 with(|ambient| ambient.cancellation = Some(own));
             }
             None if deadline.is_none() => return f(),
@@ -112,7 +122,10 @@ impl OwnDeadline {
             with(|ambient| {
                 if ambient.unshared_deadline.take().is_none() {
                     self.shared = ambient.cancellation.take();
-                    ambient.cancellation = self.shared.as_ref().and_then(Cancellation::parent);
+                    if !was_shared {
+                        self.outer = self.shared.as_ref().and_then(Cancellation::parent);
+                    }
+                    ambient.cancellation = self.outer.clone();
                 }
             });
         });

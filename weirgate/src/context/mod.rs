@@ -16,7 +16,7 @@ mod value_set;
 mod values;
 
 pub(crate) use cancellation::Cancellation;
-pub(crate) use captured::Context;
+pub(crate) use captured::{Context, Fingerprint};
 pub(crate) use current::Ancestry;
 pub use deadline::deadline;
 pub(crate) use deadline::{HoldIfLate, OwnDeadline};

@@ -26,6 +26,14 @@ pub(super) enum Set {
 
 impl Set {
     #[inline]
+    pub(super) fn address(&self) -> usize {
+        match self {
+            Self::One(value) => Arc::as_ptr(value).addr(),
+            Self::Many(values) => Arc::as_ptr(values).addr(),
+        }
+    }
+
+    #[inline]
     pub(super) fn as_slice(&self) -> &[Value] {
         match self {
             Self::One(value) => slice::from_ref(value),
@@ -52,10 +60,5 @@ impl Set {
 
 #[inline]
 pub(super) fn is_same(a: &Values, b: &Values) -> bool {
-    match (a, b) {
-        (None, None) => true,
-        (Some(Set::One(a)), Some(Set::One(b))) => Arc::ptr_eq(a, b),
-        (Some(Set::Many(a)), Some(Set::Many(b))) => Arc::ptr_eq(a, b),
-        _ => false,
-    }
+    a.as_ref().map(Set::address) == b.as_ref().map(Set::address)
 }

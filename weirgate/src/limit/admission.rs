@@ -12,11 +12,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::adaptive::Adaptive;
-use super::fairness::Fairness;
+use super::fairness::{Fairness, Held};
 use super::quota::{Ahead, Amount, Quotas};
 use super::stats::{Stats, Totals};
 use super::supply::Demand;
-use super::terms::Terms;
+use super::terms::{Key, Terms};
 use crate::clock::has_passed;
 use crate::error::Rejected;
 use crate::owner::{Ending, Endings};
@@ -513,6 +513,11 @@ impl<W> Admission<W> {
         Grant { is_reserved }
     }
 
+    /// Whether work that was given its slots must not start after all.
+    pub(super) fn is_barred(&mut self, terms: &Terms) -> bool {
+        self.quotas.as_mut().is_some_and(|it| it.bar(terms))
+    }
+
     /// Work that has reserved quotas starts now.
     #[inline]
     pub(super) fn start(&mut self, terms: &Terms) -> Start {
@@ -673,21 +678,41 @@ impl<W> Admission<W> {
         self.limit > 0 && self.active > 0 && !self.is_throttled()
     }
 
-    /// Whether a waiter can start only once a slot is freed. If so, gives when it, or the heavy waiter
-    /// that it is behind, gives up.
-    pub(super) fn stuck_until(&mut self, ticket: Ticket) -> Option<Option<Instant>> {
+    /// Whether a waiter can start only once a slot is freed. If so, gives the key whose slot that has
+    /// to be, if any, and when the waiter, or the heavy one that it is behind, gives up.
+    pub(super) fn stuck_behind(&mut self, ticket: Ticket) -> Option<(Key, Option<Instant>)> {
         let due = self.queue.get_mut(ticket)?.due;
         let Some(fairness) = &self.fairness else {
-            return (self.active >= self.limit).then_some(due);
+            return (self.active >= self.limit).then_some((None, due));
         };
         let terms = fairness.terms(ticket)?;
-        if !self.fits(&terms) || fairness.is_held_by_slots(terms.key) {
-            return Some(due);
+        if fairness.is_held_by_slots(terms.key) {
+            return Some((terms.key, due));
+        }
+        if !self.fits(&terms) {
+            return Some((None, due));
         }
         let (heavy, _) = fairness
             .next()
             .filter(|next| self.quotas.is_none() && !self.fits(&next.1))?;
-        Some(crate::clock::earliest(due, self.queue.get_mut(heavy)?.due))
+        Some((
+            None,
+            crate::clock::earliest(due, self.queue.get_mut(heavy)?.due),
+        ))
+    }
+
+    /// What is held of the whole limiter, or of a key, if nothing but a release can let its waiters in.
+    pub(super) fn held(&self, key: Key) -> Option<Held> {
+        if key.is_some() {
+            return self.fairness.as_ref()?.held_of(key);
+        }
+        let (slots, moves) = (self.active, self.moves);
+        (self.lacks_slots() && !self.is_set_from_outside).then_some(Held { slots, moves })
+    }
+
+    /// The keys whose waiters are held by `key_limit`.
+    pub(super) fn full_keys(&self) -> impl Iterator<Item = Key> {
+        self.fairness.iter().flat_map(|it| it.held_by_slots())
     }
 
     /// Whether a newcomer that has to wait is refused. A fair queue takes every newcomer in.

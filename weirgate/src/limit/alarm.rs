@@ -22,7 +22,8 @@ use crate::task::Parker;
 #[derive(Default)]
 pub(super) struct Alarm {
     is_running: bool,
-    is_needed: bool,
+    /// Counts the timers. One that is not the newest ends.
+    number: u64,
     due: Option<Instant>,
     waker: Option<Waker>,
 }
@@ -33,13 +34,15 @@ impl Alarm {
     pub(super) fn set(&mut self, due: Option<Instant>, has_waiters: bool, effects: &mut Effects) {
         let is_sooner = due.is_some_and(|due| self.due.is_none_or(|known| due < known));
         if is_sooner && !std::mem::replace(&mut self.is_running, true) {
-            effects.others.push(Effect::StartAlarm);
+            self.number += 1;
+            effects.others.push(Effect::StartAlarm(self.number));
         } else if (is_sooner || !has_waiters)
             && let Some(waker) = self.waker.take()
         {
             effects.others.push(Effect::Wake(waker));
         }
-        (self.due, self.is_needed) = (due, has_waiters);
+        // The next waiter may be on another runtime, and this one idle.
+        (self.due, self.is_running) = (due, self.is_running && has_waiters);
     }
 
     #[inline]
@@ -53,10 +56,10 @@ impl Alarm {
 }
 
 /// Goes on as a thread if it is dropped before its end.
-struct Running(Option<Weak<Shared>>);
+struct Running(Option<Weak<Shared>>, u64);
 
-pub(super) fn start(shared: Weak<Shared>) {
-    let mut running = Running(Some(shared));
+pub(super) fn start(shared: Weak<Shared>, number: u64) {
+    let mut running = Running(Some(shared), number);
     let Ok(runtime) = Handle::try_current() else {
         return drop(running);
     };
@@ -81,9 +84,9 @@ impl Running {
             shared.edit(|_, _| ());
             let mut state = shared.lock();
             let alarm = &mut state.alarm;
-            alarm.is_running = alarm.is_needed;
-            let _stale = alarm.is_running.then(|| register(&mut alarm.waker, waker));
-            let due = alarm.is_running.then_some(alarm.due);
+            let is_current = alarm.is_running && alarm.number == self.1;
+            let _stale = is_current.then(|| register(&mut alarm.waker, waker));
+            let due = is_current.then_some(alarm.due);
             drop(state);
             due
         });
@@ -95,8 +98,9 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         let Some(shared) = self.0.take() else { return };
-        let run = || {
-            let (mut running, waker) = (Self(Some(shared)), Parker::waker());
+        let number = self.1;
+        let run = move || {
+            let (mut running, waker) = (Self(Some(shared), number), Parker::waker());
             while let Some(due) = running.serve(&waker) {
                 Parker::park(due);
             }

@@ -55,6 +55,7 @@ pub(super) struct Claim<S: SharedRef> {
     pub(super) record: Option<Record>,
     nesting: Option<Box<Nesting>>,
     hold: Hold,
+    is_wait_reported: bool,
     /// How the slot is counted when it goes back. `None` while it is unused.
     pub(super) ending: Option<Ending>,
     /// Whether this is counted among the listeners for a revocation.
@@ -81,6 +82,7 @@ impl<S: SharedRef> Claim<S> {
             record: None,
             nesting: None,
             hold: Hold::Plain,
+            is_wait_reported: false,
             ending: None,
             is_revocable: AtomicBool::new(false),
         }
@@ -124,7 +126,7 @@ impl<S: SharedRef> Claim<S> {
             .shared
             .take_fast()
             .or_else(|| self.shared.take_rated(&mut self.hold))?;
-        self.stage = Stage::Holding;
+        (self.stage, self.is_wait_reported) = (Stage::Holding, true);
         Some(ended)
     }
 
@@ -188,12 +190,15 @@ impl<S: SharedRef> Claim<S> {
                     Some(Err(Rejected::TimedOut))
                 }
                 (None, _) => match state.verdict(&self.shared.grants, ticket) {
-                    Verdict::Granted(grant) => {
+                    Verdict::Granted(grant) if !state.admission.is_barred(self.terms()) => {
                         hold = start(state, grant, self.terms());
                         Some(Ok(()))
                     }
                     Verdict::Refused(reason) => Some(Err(reason)),
-                    Verdict::TakenBack => {
+                    verdict => {
+                        if let Verdict::Granted(grant) = verdict {
+                            state.admission.take_back(self.terms(), grant);
+                        }
                         has_returned = true;
                         let waiter = Waiter::Caller(
                             waker.unwrap_or(Waker::noop()).clone(),
@@ -229,7 +234,7 @@ impl<S: SharedRef> Claim<S> {
         let (key, time) = pause(terms);
         let waiter = Waiter::Caller(waker.clone(), self.terms.clone());
         let queued = self.shared.edit(|state, effects| {
-            state.admission.quotas().pause(key, time);
+            state.pause(&self.shared.grants, key, time);
             if !state.admission.undo_start(terms, &hold, due) {
                 state.admission.unstarted.count_refusal(Rejected::Throttled);
                 return Err(Rejected::Throttled);
@@ -238,7 +243,7 @@ impl<S: SharedRef> Claim<S> {
             state.bound_throttled(terms, places, effects);
             Ok(())
         });
-        self.record.take().into_iter().for_each(Record::recycle);
+        self.end_record();
         self.stage = queued.map_or_else(Stage::Refused, |()| Stage::Queued(ticket));
         self.record = queued.is_ok().then(|| self.new_record(true));
     }
@@ -256,7 +261,7 @@ impl<S: SharedRef> Claim<S> {
         self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
         match verdict {
             Ok(()) => self.record.iter().for_each(Record::end_wait),
-            Err(_) => self.record.take().into_iter().for_each(Record::recycle),
+            Err(_) => self.end_record(),
         }
     }
 
@@ -287,10 +292,14 @@ impl<S: SharedRef> Claim<S> {
 
     #[inline(never)]
     fn report_start(&mut self, since: Option<Instant>) {
+        let now = self.hold.since().unwrap_or_else(Instant::now);
         if let Hold::Plain = self.hold {
-            self.hold = Hold::Timed(Instant::now());
+            self.hold = Hold::Timed(now);
         }
-        self.shared.report(|| Event::Waited(since));
+        if !self.is_wait_reported {
+            self.shared
+                .report(|| Event::Waited(since.map_or(Duration::ZERO, |it| now - it)));
+        }
     }
 
     /// A `run` is pinned, and needs an id before it has a record.
@@ -348,7 +357,7 @@ impl<S: SharedRef> Claim<S> {
                 .nesting
                 .as_ref()
                 .map(|it| state.nested.remove(it.ticket));
-            let ticket = state.nested.push(holder);
+            let ticket = state.nested.push((holder, self.terms.clone()));
             drop(state);
             self.nesting = Some(Box::new(Nesting { ticket, waker }));
         });
@@ -368,7 +377,9 @@ impl<S: SharedRef> Claim<S> {
         let has_no_news = !matches!(self.hold, Hold::Started(_)) || is_success();
         let is_plain = self.terms.is_none() && self.nesting.is_none() && has_no_news;
         match (&self.stage, self.ending) {
-            (Stage::Holding, Some(ending)) if is_plain && self.shared.release_fast(ending) => {
+            (Stage::Holding, Some(ending))
+                if is_plain && self.shared.release_fast(ending, &self.hold) =>
+            {
                 self.stage = Stage::Over;
                 if *self.is_revocable.get_mut() {
                     self.shared.revocation.remove_listener();
@@ -377,17 +388,14 @@ impl<S: SharedRef> Claim<S> {
             (Stage::Holding | Stage::Queued(..), _) => self.release_locked(),
             _ => return,
         }
-        if self.record.is_some() || self.shared.is_metered() {
-            self.report_end();
+        if self.record.is_some() {
+            self.end_record();
         }
     }
 
     #[inline(never)]
-    fn report_end(&mut self) {
+    fn end_record(&mut self) {
         self.record.take().into_iter().for_each(Record::recycle);
-        if let Some(since) = self.hold.since().filter(|_| self.ending.is_some()) {
-            self.shared.report(|| Event::Held(since.elapsed()));
-        }
     }
 
     #[inline(never)]
@@ -421,6 +429,9 @@ impl<S: SharedRef> Claim<S> {
                 .admission
                 .release(self.ending, self.terms(), &hold, is_expiring());
         });
+        if let Some(since) = hold.since().filter(|_| self.ending.is_some()) {
+            self.shared.report(|| Event::Held(since.elapsed()));
+        }
     }
 }
 

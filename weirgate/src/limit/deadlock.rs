@@ -12,7 +12,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::fairness::Held;
+use super::grants::SharedTerms;
 use super::shared::Shared;
+use super::terms::{Key, Terms};
 use crate::error::Rejected;
 use crate::watch::probe::{self, LONG_WAIT, Need, Waiting};
 use crate::watch::{Activity, Title, all_rows};
@@ -20,31 +23,35 @@ use crate::watch::{Activity, Title, all_rows};
 /// The most steps of a cycle that an event spells out.
 const MOST_SHOWN: usize = 8;
 
-/// A wait, and the limiter that it is for.
-type Place = (Waiting, Activity);
+/// The slots of the limiter at this address: all of them, or those that `key_limit` gives one key.
+type Slots = (Activity, Key);
+
+/// A wait, and what it is for.
+type Place = (Waiting, Slots);
 
 #[derive(Default)]
 struct Search {
-    limiters: BTreeMap<Activity, Stuck>,
+    limiters: BTreeMap<Slots, Stuck>,
     answers: HashMap<Activity, Vec<Need>>,
     waits: BTreeSet<Place>,
-    unvisited: Vec<Arc<Shared>>,
+    unvisited: Vec<(Arc<Shared>, Key)>,
 }
 
 struct Stuck {
     shared: Arc<Shared>,
-    moves: u64,
+    held: Held,
     /// Each with the waits that are beneath it.
     holders: Vec<(Activity, Vec<Place>)>,
 }
 
-/// Refuses the newest wait of a deadlock that `shared` is part of. True if there was one.
-pub(super) fn break_at(shared: &Shared) -> bool {
-    try_break(shared).is_some()
+/// Refuses the newest wait of a deadlock that `shared`, or its `key`, is part of. True if there was one.
+pub(super) fn break_at(shared: &Shared, key: Key) -> bool {
+    try_break(shared, key).is_some()
 }
 
-fn try_break(shared: &Shared) -> Option<()> {
-    let search = Search::from(shared).filter(|it| it.all_wait_for(Activity::at(shared)))?;
+fn try_break(shared: &Shared, key: Key) -> Option<()> {
+    let search =
+        Search::from(shared, key).filter(|it| it.all_wait_for((Activity::at(shared), key)))?;
     let &(
         Waiting {
             since,
@@ -55,11 +62,11 @@ fn try_break(shared: &Shared) -> Option<()> {
     ) = search.waits.last()?;
     let Stuck {
         shared: victim,
-        moves,
+        held,
         ..
     } = &search.limiters[&id];
-    let is_repeat = victim.lock().watch.broken_at == Some(*moves);
-    if (since.elapsed() < LONG_WAIT && !is_repeat) || !Search::from(shared)?.is_like(&search) {
+    let is_repeat = victim.lock().watch.broken_at == Some(*held);
+    if (since.elapsed() < LONG_WAIT && !is_repeat) || !Search::from(shared, key)?.is_like(&search) {
         return None;
     }
     // The refusal's effects come after the edit, so the event is out before anyone is woken.
@@ -72,8 +79,8 @@ fn try_break(shared: &Shared) -> Option<()> {
     };
     victim
         .edit_then(log, |state, effects| {
-            state.watch.broken_at = Some(*moves);
-            state.admission.moves == *moves
+            state.watch.broken_at = Some(*held);
+            state.admission.held(id.1) == Some(*held)
                 && state.refuse_waiter(ticket, Rejected::Deadlock, effects)
         })
         .then_some(())
@@ -81,30 +88,48 @@ fn try_break(shared: &Shared) -> Option<()> {
 
 impl Search {
     /// All that `start` waits for, if none of it can go on.
-    fn from(start: &Shared) -> Option<Self> {
+    fn from(start: &Shared, key: Key) -> Option<Self> {
         let mut search = Self::default();
-        search.unvisited.extend(start.me.upgrade());
-        while let Some(shared) = search.unvisited.pop() {
-            let id = Activity::at(&*shared);
+        search
+            .unvisited
+            .extend(start.me.upgrade().map(|it| (it, key)));
+        while let Some((shared, key)) = search.unvisited.pop() {
+            let id = (Activity::at(&*shared), key);
             if !search.limiters.contains_key(&id) {
-                let stuck = search.visit(shared)?;
+                let stuck = search.visit(shared, key)?;
                 search.limiters.insert(id, stuck);
             }
         }
         Some(search)
     }
 
-    fn visit(&mut self, shared: Arc<Shared>) -> Option<Stuck> {
-        let (moves, running, mut found) = shared.inspect(|state| {
-            let (admission, nested) = (&state.admission, &state.nested);
-            let is_stuck = admission.lacks_slots()
-                && !admission.is_set_from_outside
-                && nested.len() + state.jobs.running == admission.running();
-            let nested = || Vec::from_iter(nested.iter().map(|(_, it)| it.clone()));
-            is_stuck.then(|| (admission.moves, admission.running(), nested()))
+    fn visit(&mut self, shared: Arc<Shared>, key: Key) -> Option<Stuck> {
+        let (mut found, mut slots) = (Vec::new(), 0);
+        let mut add = |terms: &SharedTerms, need: &dyn Fn() -> Need| {
+            let terms = terms.as_deref().unwrap_or(Terms::PLAIN);
+            if key.is_none() || terms.key == key {
+                found.push(need());
+                slots += terms.weight;
+            }
+        };
+        let held = shared.inspect(|state| {
+            let may_be_all = state.nested.len() + state.jobs.running == state.admission.running();
+            let held = state
+                .admission
+                .held(key)
+                .filter(|_| may_be_all || key.is_some())?;
+            state
+                .nested
+                .iter()
+                .for_each(|(_, (need, terms))| add(terms, &|| need.clone()));
+            Some(held)
         })?;
-        shared.each_job(|job| found.extend((!job.is_queued()).then(|| job.need())));
-        if found.len() != running {
+        shared.each_job(|job, terms| {
+            if !job.is_queued() {
+                add(terms, &|| job.need());
+            }
+        });
+        if slots != held.slots {
             return None;
         }
         let holders = found.into_iter().map(|holder| match holder {
@@ -114,7 +139,7 @@ impl Search {
         let holders = holders.collect::<Option<_>>()?;
         Some(Stuck {
             shared,
-            moves,
+            held,
             holders,
         })
     }
@@ -134,13 +159,13 @@ impl Search {
                 }
                 Need::Slot(limiter, waiting) => {
                     let shared = limiter.upgrade()?.downcast::<Shared>().ok()?;
-                    let due = shared.lock().admission.stuck_until(waiting.ticket)?;
+                    let (key, due) = shared.lock().admission.stuck_behind(waiting.ticket)?;
                     if !probe::is_far_off(due) {
                         return None;
                     }
-                    let place = (waiting, Activity::at(&*shared));
+                    let place = (waiting, (Activity::at(&*shared), key));
                     self.waits.insert(place);
-                    self.unvisited.push(shared);
+                    self.unvisited.push((shared, key));
                     places.push(place);
                 }
             }
@@ -148,9 +173,9 @@ impl Search {
         (!places.is_empty()).then_some(places)
     }
 
-    fn all_wait_for(&self, limiter: Activity) -> bool {
+    fn all_wait_for(&self, limiter: Slots) -> bool {
         let mut reached = BTreeSet::from([limiter]);
-        let leads_there = |reached: &BTreeSet<_>, (id, stuck): &(&Activity, &Stuck)| {
+        let leads_there = |reached: &BTreeSet<_>, (id, stuck): &(&Slots, &Stuck)| {
             let mut places = stuck.holders.iter().flat_map(|holder| &holder.1);
             !reached.contains(*id) && places.any(|place| reached.contains(&place.1))
         };
@@ -161,7 +186,7 @@ impl Search {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        let moves = |it: &Self| Vec::from_iter(it.limiters.iter().map(|(id, it)| (*id, it.moves)));
+        let moves = |it: &Self| Vec::from_iter(it.limiters.iter().map(|(id, it)| (*id, it.held)));
         moves(self) == moves(other)
             && self.waits == other.waits
             && self.answers.len() == other.answers.len()

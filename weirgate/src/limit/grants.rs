@@ -1,7 +1,7 @@
 //! Slots that callers have been given, and have not yet come for.
 //!
 //! A grant is in one cell, from which either its caller or the watchdog takes it in one atomic step.
-//! So the caller needs no lock. If its cell is in use, or it has reserved quotas, the grant waits under the lock instead.
+//! So the caller needs no lock. If its cell is in use, or quotas bear on it, the grant waits under the lock instead.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +23,11 @@ pub(super) struct GrantCells([AtomicU64; CELLS]);
 impl GrantCells {
     pub(super) fn new() -> Self {
         Self(std::array::from_fn(|_| AtomicU64::new(EMPTY)))
+    }
+
+    fn tickets(&self) -> impl Iterator<Item = Ticket> {
+        let cells = self.0.iter().map(|cell| cell.load(Ordering::Relaxed));
+        cells.filter(|it| *it != EMPTY)
     }
 
     /// False if the grant is not there. Under the lock, [`Grants::take`] is sure.
@@ -87,18 +92,18 @@ impl Grants {
         ))
     }
 
+    pub(super) fn move_under_lock(&mut self, cells: &GrantCells) {
+        for ticket in Vec::from_iter(cells.tickets()) {
+            let grant = self.take(cells, ticket);
+            self.overflow.extend(grant.map(|grant| (ticket, grant)));
+        }
+    }
+
     pub(super) fn tickets(&self, cells: &GrantCells) -> impl Iterator<Item = Ticket> {
-        let cells = cells.0.iter().map(|cell| cell.load(Ordering::Relaxed));
-        cells
-            .filter(|it| *it != EMPTY)
-            .chain(self.overflow.keys().copied())
+        cells.tickets().chain(self.overflow.keys().copied())
     }
 
     pub(super) fn len(&self, cells: &GrantCells) -> usize {
-        let in_cells = cells
-            .0
-            .iter()
-            .filter(|it| it.load(Ordering::Relaxed) != EMPTY);
-        in_cells.count() + self.overflow.len()
+        cells.tickets().count() + self.overflow.len()
     }
 }

@@ -5,23 +5,26 @@
 
 use std::mem;
 
+use super::grants::SharedTerms;
 use crate::owner::NodeRef;
 use crate::queue::Chunks;
 
 /// A list is not swept until this many of its jobs have ended, or all.
 const SLACK: usize = 256;
 
+pub(super) type Listed = (NodeRef, SharedTerms);
+
 #[derive(Default)]
 pub(super) struct JobList {
     /// The jobs that hold slots.
     pub(super) running: usize,
-    nodes: Vec<NodeRef>,
+    nodes: Vec<Listed>,
 }
 
 impl JobList {
     #[inline]
-    pub(super) fn push(&mut self, node: NodeRef) {
-        self.nodes.push(node);
+    pub(super) fn push(&mut self, job: Listed) {
+        self.nodes.push(job);
     }
 
     pub(super) fn len(&self) -> usize {
@@ -29,14 +32,14 @@ impl JobList {
     }
 
     /// Up to [`Chunks::LEN`] jobs, from `start` on.
-    pub(super) fn chunk(&self, start: usize) -> &[NodeRef] {
+    pub(super) fn chunk(&self, start: usize) -> &[Listed] {
         self.nodes
             .get(start..self.len().min(start + Chunks::LEN))
             .unwrap_or_default()
     }
 
     pub(super) fn to_vec(&self) -> Vec<NodeRef> {
-        self.nodes.clone()
+        self.nodes.iter().map(|job| job.0.clone()).collect()
     }
 
     /// Whether it is time to sweep, given how many waiters there are.
@@ -47,12 +50,12 @@ impl JobList {
     }
 
     /// Takes out the jobs that have ended.
-    pub(super) fn sweep(&mut self, queued: usize) -> Vec<NodeRef> {
+    pub(super) fn sweep(&mut self, queued: usize) -> Vec<Listed> {
         // Each job keeps its limiter alive, so an idle limiter must not keep even the last.
         let mut ended = mem::take(&mut self.nodes);
         if self.running + queued > 0 {
             self.nodes
-                .extend(ended.extract_if(.., |node| !node.has_left()));
+                .extend(ended.extract_if(.., |job| !job.0.has_left()));
         }
         ended
     }

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::admission::{Arrival, Patience};
+use super::grants::SharedTerms;
 use super::shared::Shared;
 use super::state::{Submission, Timing, Waiter};
 use super::stats::Event;
@@ -46,9 +47,9 @@ impl Shared {
     ) -> Task<F::Output> {
         let kept = self.keep(terms);
         let terms = kept.as_deref().unwrap_or(terms);
-        let queue: Arc<dyn JobQueue> = match kept.is_some() {
-            true => Arc::new(OnTerms(self.clone(), *terms)),
-            false => self.clone(),
+        let queue: Arc<dyn JobQueue> = match &kept {
+            Some(terms) => Arc::new(OnTerms(self.clone(), terms.clone())),
+            None => self.clone(),
         };
         let route = Route {
             queue,
@@ -57,18 +58,18 @@ impl Shared {
             is_timed: self.is_metered(),
         };
         let (job, task) = Job::new(future, setup.through(route), failure);
-        task.queued_at(self.admit(job.boxed(), terms))
+        task.queued_at(self.admit(job.boxed(), terms, kept.clone()))
     }
 
     /// Starts, queues or refuses a job. Gives its ticket if it has to wait.
-    fn admit(self: &Arc<Self>, job: QueuedJob, terms: &Terms) -> Option<Ticket> {
+    fn admit(self: &Arc<Self>, job: QueuedJob, terms: &Terms, kept: SharedTerms) -> Option<Ticket> {
         let (due, mut wait_ends) = (self.due(terms.max_wait), None);
         let timing = (due.is_some() || self.is_metered()).then(Box::<Timing>::default);
         let (node, mut submission) = (job.node().clone(), Submission { job, timing });
         let ticket = self.edit(|state, effects| {
             let arrival = state.admission.arrive(terms, Patience::Until(due));
             if arrival.is_ok() {
-                state.jobs.push(node);
+                state.jobs.push((node, kept));
             }
             match arrival {
                 Ok(Arrival::Granted(grant)) => state.start(submission, grant, effects),
@@ -143,7 +144,7 @@ impl JobQueue for Shared {
 }
 
 /// The queue of a job that has terms of its own, so that plain jobs need carry none.
-struct OnTerms(Arc<Shared>, Terms);
+struct OnTerms(Arc<Shared>, Arc<Terms>);
 
 impl JobQueue for OnTerms {
     fn withdraw(&self, ticket: Ticket) -> Option<QueuedJob> {

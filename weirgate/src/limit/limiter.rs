@@ -207,7 +207,7 @@ impl Limiter {
     /// Replaces the [`rate`](crate::LimiterBuilder::rate) that has the same period, or else the first.
     /// A limiter that has none gets this one.
     ///
-    /// What has been spent counts against the new rate, so a change gives no fresh burst.
+    /// What was spent in the old rate's last period counts against the new one, so there is no fresh burst.
     pub fn set_rate(&self, rate: Rate) {
         self.shared
             .edit(|state, _| state.admission.quotas().set_rate(rate));
@@ -219,14 +219,14 @@ impl Limiter {
     /// further notice, use [`set_limit(0)`](Self::set_limit).
     pub fn pause(&self, time: Duration) {
         self.shared
-            .edit(|state, _| state.admission.quotas().pause(None, time));
+            .edit(|state, _| state.pause(&self.shared.grants, None, time));
     }
 
     /// As [`pause`](Self::pause), for the work of one [`key`](crate::Request::key). Other keys go on.
     pub fn pause_key(&self, key: impl Hash, time: Duration) {
         let key = Some(hash_key(key));
         self.shared
-            .edit(|state, _| state.admission.quotas().pause(key, time));
+            .edit(|state, _| state.pause(&self.shared.grants, key, time));
     }
 
     /// Changes both bounds at once, and gives the snapshot from that moment.

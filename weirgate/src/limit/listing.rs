@@ -2,6 +2,7 @@
 
 use tokio::time::Instant;
 
+use super::grants::SharedTerms;
 use super::shared::Shared;
 use crate::owner::NodeRef;
 use crate::queue::Chunks;
@@ -19,13 +20,12 @@ impl Shared {
     }
 
     /// Visits the jobs that wait or run, outside the lock.
-    pub(super) fn each_job(&self, mut visit: impl FnMut(&NodeRef)) {
+    pub(super) fn each_job(&self, mut visit: impl FnMut(&NodeRef, &SharedTerms)) {
         let end = self.lock().jobs.len();
         for start in (0..end).step_by(Chunks::LEN) {
             let jobs = self.lock().jobs.chunk(start).to_vec();
-            jobs.iter()
-                .filter(|job| !job.has_left())
-                .for_each(&mut visit);
+            let alive = jobs.iter().filter(|(job, _)| !job.has_left());
+            alive.for_each(|(job, terms)| visit(job, terms));
         }
     }
 }
@@ -52,7 +52,7 @@ impl Listed for Shared {
             (load, admission.running() - state.grants.len(&self.grants))
         });
         let id = Activity::at(self);
-        self.each_job(|job| {
+        self.each_job(|job, _| {
             let row = job.row(Kind::Task).under(id);
             rows.push(match job.is_queued() {
                 false => row,

@@ -117,16 +117,18 @@ impl Meter {
                 let (from, to) = (counts(&before.totals), counts(&after.totals));
                 (0..to.len()).for_each(|it| report.count(it, to[it] - from[it]));
             }
-            Event::StartedFast => report.change(ACTIVE, 0, 1),
-            Event::EndedFast(ending) => {
+            Event::StartedFast => {
+                report.change(ACTIVE, 0, 1);
+                report.time(WAIT, Duration::ZERO);
+            }
+            Event::EndedFast(ending, held) => {
+                held.inspect(|&held| report.time(HOLD, held));
                 report.change(ACTIVE, 1, 0);
                 let has_failed = ending == Ending::Failed;
                 report.count(if has_failed { FAILED } else { COMPLETED }, 1);
             }
             Event::Shed => report.count(FULL, 1),
-            Event::Waited(since) => {
-                report.time(WAIT, since.map_or(Duration::ZERO, |it| it.elapsed()));
-            }
+            Event::Waited(time) => report.time(WAIT, time),
             Event::Held(time) => report.time(HOLD, time),
             Event::Stalled => report.count(STALLS, 1),
             // Any report keeps the series in an exporter.

@@ -269,8 +269,10 @@ impl Shared {
                 Effect::Wake(waker) => wake(Some(waker)),
                 Effect::Spawn(job) => job.spawn(),
                 Effect::Refuse(submission, reason) => submission.job.refuse(reason),
-                Effect::Waited(timing) => self.report(|| Event::Waited(timing.since)),
-                Effect::StartAlarm => super::alarm::start(self.me.clone()),
+                Effect::Waited(timing) => self.report(|| {
+                    Event::Waited(timing.since.map_or(Duration::ZERO, |it| it.elapsed()))
+                }),
+                Effect::StartAlarm(number) => super::alarm::start(self.me.clone(), number),
                 Effect::Drop(nodes) => drop(nodes),
             }
         }
@@ -301,10 +303,10 @@ impl Shared {
 
     /// Frees the slot of plain work without the lock. False if it needs an edit.
     #[inline]
-    pub(super) fn release_fast(&self, ending: Ending) -> bool {
+    pub(super) fn release_fast(&self, ending: Ending, hold: &Hold) -> bool {
         let is_released = self.fast.release(ending);
         if is_released {
-            self.report(|| Event::EndedFast(ending));
+            self.report(|| Event::EndedFast(ending, hold.since().map(|it| it.elapsed())));
         }
         is_released
     }

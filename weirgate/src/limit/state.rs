@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::task::Waker;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -12,11 +13,10 @@ use tokio::time::Instant;
 use super::admission::{Admission, Grant};
 use super::alarm::Alarm;
 use super::grants::{GrantCells, Grants, SharedTerms};
-use super::job_list::JobList;
-use super::terms::Terms;
+use super::job_list::{JobList, Listed};
+use super::terms::{Key, Terms};
 use super::watch::Watch;
 use crate::error::Rejected;
-use crate::owner::NodeRef;
 use crate::queue::{Queue, Ticket};
 use crate::task::QueuedJob;
 use crate::watch::probe::Need;
@@ -63,8 +63,8 @@ pub(super) enum Effect {
     Spawn(QueuedJob),
     Refuse(Submission, Rejected),
     Waited(Box<Timing>),
-    Drop(Vec<NodeRef>),
-    StartAlarm,
+    Drop(Vec<Listed>),
+    StartAlarm(u64),
 }
 
 impl Effects {
@@ -95,7 +95,7 @@ pub(super) struct State {
     pub(super) grants: Grants,
     pub(super) passed_over: BTreeMap<Ticket, Verdict>,
     /// The callers that hold a slot and can be asked what they wait for.
-    pub(super) nested: Queue<Need>,
+    pub(super) nested: Queue<(Need, SharedTerms)>,
     /// Counts the times that the limiter became idle while someone waited for that.
     pub(super) times_idle: u64,
     /// For a shutdown to stop.
@@ -150,6 +150,12 @@ impl State {
             self.alarm
                 .set(self.admission.next_due(), has_waiters, effects);
         }
+    }
+
+    /// Callers that have a grant and have not come for it are paused too, so they have to ask.
+    pub(super) fn pause(&mut self, cells: &GrantCells, key: Key, time: Duration) {
+        self.admission.quotas().pause(key, time);
+        self.grants.move_under_lock(cells);
     }
 
     /// Starts a job that has been given its slots.

@@ -1,6 +1,6 @@
 //! Snapshots of a limiter, and the changes that it reports.
 
-use tokio::time::Instant;
+use std::time::Duration;
 
 use crate::error::Rejected;
 use crate::owner::{Ending, Endings};
@@ -93,14 +93,15 @@ impl Totals {
 pub(super) enum Event<'a> {
     /// The state before an edit, and after it.
     Changed(&'a Stats, &'a Stats),
+    /// Work has taken a slot with no edit, and so with no wait.
     StartedFast,
-    EndedFast(Ending),
+    EndedFast(Ending, Option<Duration>),
     /// A refusal without the lock.
     Shed,
-    /// Work has its slot, and has waited since this instant if at all.
-    Waited(Option<Instant>),
+    /// Work has its slot, and has waited this long.
+    Waited(Duration),
     /// Work has given back a slot that it held for this long.
-    Held(std::time::Duration),
+    Held(Duration),
     /// A stall has been warned of.
     Stalled,
     /// The watchdog has had a look.

@@ -9,7 +9,7 @@ use super::collector::Collector;
 use super::limit::ChildId;
 use super::outcome::Outcome;
 use super::rule::Policy;
-use crate::context::Context;
+use crate::context::{Context, Fingerprint};
 use crate::error::Panic;
 use crate::owner::Site;
 
@@ -17,7 +17,8 @@ pin_project! {
     pub(super) struct Member<F> {
         #[pin]
         future: Option<F>,
-        context: Context,
+        // `None` for a fork that has the context of its scope.
+        context: Option<Context>,
         // Used only if the scope has a limit.
         pub(super) id: ChildId,
         ordinal: usize,
@@ -33,10 +34,13 @@ impl<F> Member<F> {
     pub(super) fn new<P, E>(future: F, collector: &Collector<P, E>, is_spawned: bool) -> Self {
         let status = collector.status();
         let scopes = status.cancellation.as_ref();
-        let usual = || Context::under(scopes.filter(|_| is_spawned).cloned());
+        let usual = || {
+            let is_own = is_spawned || status.context != Fingerprint::current();
+            is_own.then(|| Context::under(scopes.filter(|_| is_spawned).cloned()))
+        };
         Self {
             future: Some(future),
-            context: Context::under_earlier_timeout(scopes).unwrap_or_else(usual),
+            context: Context::under_earlier_timeout(scopes).or_else(usual),
             id: status.limit.as_ref().map_or(0, |limit| limit.new_child()),
             ordinal: collector.add_child(),
             site: std::panic::Location::caller(),
@@ -65,7 +69,7 @@ impl<F> Member<F> {
             Some(limit) => limit.enter(*this.id, || future.poll(cx)),
             None => future.poll(cx),
         };
-        let result = match Panic::catch(|| this.context.enter_in_task(poll)) {
+        let result = match Panic::catch(|| enter(this.context, poll)) {
             Ok(polled) => Ok(ready!(polled)),
             Err(panic) => Err(panic),
         };
@@ -91,8 +95,16 @@ impl<F> Member<F> {
     #[inline]
     pub(super) fn end<P, E>(self: Pin<&mut Self>, collector: &Collector<P, E>) {
         let mut this = self.project();
-        if let Err(panic) = Panic::catch(|| this.context.enter_in_task(|| this.future.set(None))) {
+        if let Err(panic) = Panic::catch(|| enter(this.context, || this.future.set(None))) {
             collector.report(*this.ordinal, this.site, Outcome::Panicked(panic));
         }
+    }
+}
+
+#[inline(always)]
+fn enter<R>(context: &mut Option<Context>, f: impl FnOnce() -> R) -> R {
+    match context {
+        Some(context) => context.enter_in_task(f),
+        None => f(),
     }
 }

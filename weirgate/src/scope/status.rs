@@ -10,7 +10,7 @@ use std::task::Waker;
 use tokio::time::Instant;
 
 use super::limit::Limit;
-use crate::context::Cancellation;
+use crate::context::{Cancellation, Fingerprint};
 use crate::owner::Node;
 use crate::sync::{AtomicU8, AtomicUsize, Mutex, Ordering};
 use crate::watch::{Details, Kind, Listed, Row};
@@ -26,6 +26,8 @@ pub(super) struct Status {
     pub(super) driver: Waker,
     /// The deadline and the signal that spawned children get.
     pub(super) cancellation: Option<Cancellation>,
+    /// The context that the scope is polled in.
+    pub(super) context: Fingerprint,
     pub(super) has_grace: bool,
     pub(super) limit: Option<Arc<Limit>>,
     /// Those who await a value that will never come.
@@ -45,6 +47,7 @@ impl Status {
             flags: AtomicU8::new(0),
             driver,
             cancellation,
+            context: Fingerprint::current(),
             has_grace,
             limit: limit.map(Limit::new),
             orphans: Mutex::default(),

@@ -285,7 +285,7 @@ async fn every_series_has_help_and_a_unit_that_leaves_its_name_alone() {
     let manual = include_str!("../../../docs/metrics.md");
     let series = page.lines().filter_map(|it| it.strip_prefix("# TYPE "));
     let series = Vec::from_iter(series.filter_map(|it| it.split(' ').next()));
-    assert_eq!(series.len(), 33, "{page}");
+    assert_eq!(series.len(), 37, "{page}");
     for name in series {
         assert!(page.contains(&format!("# HELP {name} ")), "{name}");
         let documented = format!("`{}`", name.replace("_pool", ""));

@@ -63,3 +63,31 @@ fn a_deadlock_is_found_behind_a_rate() {
         assert_eq!(results, (Ok(Err(Rejected::Deadlock)), Ok(())));
     });
 }
+
+#[tokio::test]
+async fn a_deadlock_on_one_key_is_broken_while_other_keys_move() {
+    let limiter = Limiter::builder(8, 8).key_limit(1).build();
+    let (own, again) = (limiter.request().key("a"), limiter.clone());
+    let job = limiter
+        .request()
+        .key("b")
+        .submit(async move { again.request().key("b").run(async {}).await });
+    let others = async {
+        loop {
+            limiter
+                .request()
+                .key("c")
+                .run(crate::events::sleep(10))
+                .await
+                .unwrap();
+        }
+    };
+    let nested = tokio::select! {
+        both = ends(async { tokio::join!(own.run(own.run(async {})), job) }) => both,
+        () = others => unreachable!(),
+    };
+    assert_eq!(
+        nested,
+        (Ok(Err(Rejected::Deadlock)), Ok(Err(Rejected::Deadlock)))
+    );
+}

@@ -23,7 +23,10 @@ fn open_behind_a_grant(limiter: &Limiter) -> ByHand<Acquire> {
 #[tokio::test(start_paused = true)]
 async fn a_call_that_had_its_slot_before_the_breaker_opened_is_no_trial() {
     let limiter = guarded();
-    drop(open_behind_a_grant(&limiter).output().unwrap());
+    assert_eq!(
+        open_behind_a_grant(&limiter).output().err(),
+        Some(Rejected::Open)
+    );
     assert_eq!(limiter.try_acquire().err(), Some(Rejected::Open));
 }
 
@@ -75,4 +78,43 @@ async fn a_cost_that_has_come_back_by_itself_pays_off_no_other_debt() {
     sleep(ms(1_000)).await;
     large.set_cost(300);
     assert_eq!(limiter.request().ready_in(), ms(2_000));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_has_its_grant_and_has_not_started_obeys_a_pause_and_a_breaker() {
+    for limiter in [
+        Limiter::builder(1, 8),
+        Limiter::builder(1, 8).rate(Rate::per_second(30)),
+    ] {
+        let (limiter, began) = (limiter.build(), tokio::time::Instant::now());
+        let permit = limiter.try_acquire().unwrap();
+        let mut waiter = Box::pin(limiter.run(async { began.elapsed() }));
+        assert!(futures::poll!(&mut waiter).is_pending());
+        drop(permit);
+        limiter.pause(ms(30_000));
+        assert_eq!(waiter.await, Ok(ms(30_000)));
+    }
+    let limiter = Limiter::builder(2, 8)
+        .breaker(Breaker::new().failures(0.5, 2))
+        .build();
+    let [good, bad] = [(); 2].map(|()| limiter.try_acquire().unwrap());
+    let mut waiter = Box::pin(limiter.acquire());
+    assert!(futures::poll!(&mut waiter).is_pending());
+    drop(good);
+    bad.fail();
+    assert_eq!(waiter.await.unwrap_err(), Rejected::Open);
+}
+
+#[test]
+fn a_timer_that_is_left_on_an_idle_runtime_is_not_relied_on() {
+    let limiter = Limiter::builder(8, 8).rate(Rate::per_hour(1)).build();
+    let mut paused = tokio::runtime::Builder::new_current_thread();
+    let [idle, busy] = [(); 2].map(|()| paused.enable_time().start_paused(true).build().unwrap());
+    idle.block_on(async {
+        limiter.run(async {}).await.unwrap();
+        assert!(futures::poll!(Box::pin(limiter.acquire())).is_pending());
+    });
+    let waited =
+        busy.block_on(async { tokio::time::timeout(ms(7_200_000), limiter.acquire()).await });
+    assert!(waited.is_ok());
 }

@@ -72,7 +72,7 @@ pub(super) struct Keys {
     eviction_order: Option<BTreeSet<EvictionRank>>,
     updates_since_eviction: usize,
     pub(super) held_until: BTreeSet<(Nanos, Key)>,
-    pub(super) held_by_slots: usize,
+    pub(super) held_by_slots: BTreeSet<Key>,
 }
 
 impl Keys {
@@ -88,8 +88,8 @@ impl Keys {
         Some(self.states.get(&key)?.next()?.1)
     }
 
-    pub(super) fn hold_of(&self, key: Key) -> Option<KeyHold> {
-        self.states.get(&key)?.hold
+    pub(super) fn get(&self, key: Key) -> Option<&KeyState> {
+        self.states.get(&key)
     }
 
     /// What a key has waiting at `priority` and above.
@@ -117,7 +117,7 @@ impl Keys {
     pub(super) fn hold(&mut self, key: Key, hold: KeyHold) {
         self.update(key, 0, |state| state.hold = Some(hold));
         match hold {
-            KeyHold::Slots => self.held_by_slots += 1,
+            KeyHold::Slots => _ = self.held_by_slots.insert(key),
             KeyHold::Until(time) => _ = self.held_until.insert((time, key)),
         }
     }
@@ -139,7 +139,7 @@ impl Keys {
             .as_ref()
             .and_then(|_| state.eviction_rank());
         match state.hold.take() {
-            Some(KeyHold::Slots) => self.held_by_slots -= 1,
+            Some(KeyHold::Slots) => _ = self.held_by_slots.remove(&key),
             Some(KeyHold::Until(time)) => _ = self.held_until.remove(&(time, key)),
             None => {}
         }

@@ -17,6 +17,13 @@ use super::quota::{Ahead, Amount, KeyHold, Nanos};
 use super::terms::{Key, Terms};
 use crate::queue::Ticket;
 
+/// The slots in use, of a limiter or of one key. Two are equal if none was taken or freed between them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Held {
+    pub(super) slots: usize,
+    pub(super) moves: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Fairness {
     keys: Keys,
@@ -101,7 +108,7 @@ impl Fairness {
         let of_key = self.keys.waiting(terms.key, terms.priority);
         let higher = self.waiting[terms.priority as usize + 1..].iter().copied();
         let higher = higher.fold(Amount::default(), Amount::plus);
-        let is_any_held = self.keys.held_by_slots > 0 || !self.keys.held_until.is_empty();
+        let is_any_held = !self.keys.held_by_slots.is_empty() || !self.keys.held_until.is_empty();
         let all = if higher.starts > of_key.starts && !is_any_held {
             higher
         } else {
@@ -126,13 +133,23 @@ impl Fairness {
     }
 
     pub(super) fn is_held_by_slots(&self, key: Key) -> bool {
-        self.keys.hold_of(key) == Some(KeyHold::Slots)
+        self.keys.held_by_slots.contains(&key)
+    }
+
+    pub(super) fn held_by_slots(&self) -> impl Iterator<Item = Key> {
+        self.keys.held_by_slots.iter().copied()
+    }
+
+    pub(super) fn held_of(&self, key: Key) -> Option<Held> {
+        let state = self.keys.get(key).filter(|_| self.is_held_by_slots(key))?;
+        let (slots, moves) = (state.slots, state.last_start);
+        Some(Held { slots, moves })
     }
 
     /// False if nobody waits.
     pub(super) fn are_all_held_by_time(&self) -> bool {
         self.first_hold_ends().is_some()
-            && self.keys.held_by_slots == 0
+            && self.keys.held_by_slots.is_empty()
             && self.keys.next().is_none()
     }
 

@@ -155,6 +155,19 @@ impl Quotas {
         own.is_some_and(|it| it.account.refuses(|| self.clock.now()))
     }
 
+    /// Whether a pause or an open breaker is in force for such work.
+    pub(super) fn bar(&mut self, terms: &Terms) -> bool {
+        let own = terms.key.and_then(|key| self.keys.accounts.get(&key));
+        let mut accounts = own
+            .map(|own| &own.account)
+            .into_iter()
+            .chain([&self.account]);
+        let now = self.clock.now();
+        accounts.any(|it| {
+            it.paused_until > now || it.circuit.as_ref().is_some_and(|it| it.ready_at() > now)
+        })
+    }
+
     /// Whether a newcomer may so much as wait.
     #[inline]
     pub(super) fn check_newcomer(&mut self, terms: &Terms) -> Result<(), Rejected> {
