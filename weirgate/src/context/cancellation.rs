@@ -21,7 +21,7 @@ use crate::sync::{AtomicBool, Mutex, Ordering, wake};
 #[derive(Debug, Clone)]
 pub(crate) struct Cancellation(Arc<Shared>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Shared {
     // Copied from `sum`, so that the many children of a group need not lock it.
     has_deadline: AtomicBool,
@@ -29,7 +29,7 @@ struct Shared {
     state: Mutex<State>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct State {
     own: Status,
     sum: Status,
@@ -58,11 +58,23 @@ enum Follower {
 
 impl Cancellation {
     pub(crate) fn new(parent: Option<Self>, deadline: Option<Instant>) -> Self {
-        let new = Self(Arc::default());
-        new.change(|state| {
-            state.own.deadline = deadline;
-            state.parents.extend(parent.map(|it| new.link(it, true)));
-        });
+        let own = Status {
+            deadline,
+            is_cancelled: false,
+        };
+        let new = Self(Arc::new(Shared {
+            has_deadline: AtomicBool::new(deadline.is_some()),
+            is_cancelled: AtomicBool::new(false),
+            state: Mutex::new(State {
+                own,
+                sum: own,
+                parents: SmallVec::new(),
+                followers: Queue::new(),
+            }),
+        }));
+        if let Some(parent) = parent {
+            new.change(|state| state.parents.push(new.link(parent, true)));
+        }
         new
     }
 
@@ -124,7 +136,7 @@ impl Cancellation {
     }
 
     fn change(&self, edit: impl FnOnce(&mut State)) {
-        let mut to_tell = Vec::new();
+        let mut to_tell = SmallVec::new();
         self.0.update(edit, &mut to_tell);
         let mut wakers = Vec::new();
         while let Some(follower) = to_tell.pop() {
@@ -147,7 +159,7 @@ impl PartialEq for Cancellation {
 }
 
 impl Shared {
-    fn update(&self, edit: impl FnOnce(&mut State), to_tell: &mut Vec<Follower>) {
+    fn update(&self, edit: impl FnOnce(&mut State), to_tell: &mut SmallVec<[Follower; 4]>) {
         let mut state = self.state.lock();
         edit(&mut state);
         let mut sum = state.own;

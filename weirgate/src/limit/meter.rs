@@ -108,36 +108,39 @@ impl Meter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record(&self, event: Event<'_>) {
-        self.series.report(|report| match event {
-            Event::Changed(before, after) => {
-                let (from, to) = (levels(before), levels(after));
-                (0..to.len()).for_each(|it| report.change(it, from[it], to[it]));
-                let (from, to) = (counts(&before.totals), counts(&after.totals));
-                (0..to.len()).for_each(|it| report.count(it, to[it] - from[it]));
-            }
-            Event::StartedFast => {
-                report.change(ACTIVE, 0, 1);
-                report.time(WAIT, Duration::ZERO);
-            }
-            Event::EndedFast(ending, held) => {
-                held.inspect(|&held| report.time(HOLD, held));
-                report.change(ACTIVE, 1, 0);
-                let has_failed = ending == Ending::Failed;
-                report.count(if has_failed { FAILED } else { COMPLETED }, 1);
-            }
-            Event::Shed => report.count(FULL, 1),
-            Event::Waited(time) => report.time(WAIT, time),
-            Event::Held(time) => report.time(HOLD, time),
-            Event::Stalled => report.count(STALLS, 1),
-            // Any report keeps the series in an exporter.
-            Event::Checked => {}
-            Event::Drained(drained) => {
-                self.record_phase("drain", drained.drain_time);
-                self.record_phase("queue_cancel", drained.cancel_time);
-            }
-        });
+        self.series.report(
+            #[inline(always)]
+            |report| match event {
+                Event::Changed(before, after) => {
+                    let (from, to) = (levels(before), levels(after));
+                    (0..to.len()).for_each(|it| report.change(it, from[it], to[it]));
+                    let (from, to) = (counts(&before.totals), counts(&after.totals));
+                    (0..to.len()).for_each(|it| report.count(it, to[it] - from[it]));
+                }
+                Event::StartedFast => {
+                    report.change(ACTIVE, 0, 1);
+                    report.time(WAIT, Duration::ZERO);
+                }
+                Event::EndedFast(ending, held) => {
+                    held.inspect(|&held| report.time(HOLD, held));
+                    report.change(ACTIVE, 1, 0);
+                    let has_failed = ending == Ending::Failed;
+                    report.count(if has_failed { FAILED } else { COMPLETED }, 1);
+                }
+                Event::Shed => report.count(FULL, 1),
+                Event::Waited(time) => report.time(WAIT, time),
+                Event::Held(time) => report.time(HOLD, time),
+                Event::Stalled => report.count(STALLS, 1),
+                // Any report keeps the series in an exporter.
+                Event::Checked => {}
+                Event::Drained(drained) => {
+                    self.record_phase("drain", drained.drain_time);
+                    self.record_phase("queue_cancel", drained.cancel_time);
+                }
+            },
+        );
     }
 
     /// Registered only now, so that a limiter that is still in use has no such series.

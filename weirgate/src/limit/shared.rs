@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::fast_permits::FastPermits;
 use super::grants::{GrantCells, SharedTerms};
 use super::revocation::Revocation;
-use super::state::{Effect, Effects, State};
+use super::state::{Effect, Effects, State, Timing};
 use super::stats::{Event, Stats};
 use super::terms::Terms;
 use crate::clock;
@@ -222,6 +222,9 @@ impl Shared {
             self.report(|| Event::Changed(before, after));
         }
         wake(effects.waker.take());
+        if let Some(timing) = effects.waited.take() {
+            self.report_wait(&timing);
+        }
         if !effects.others.is_empty() {
             self.apply(&mut effects.others);
         }
@@ -263,15 +266,17 @@ impl Shared {
         }
     }
 
+    fn report_wait(&self, timing: &Timing) {
+        self.report(|| Event::Waited(timing.since.map_or(Duration::ZERO, |it| it.elapsed())));
+    }
+
     fn apply(&self, effects: &mut Vec<Effect>) {
         for effect in effects.drain(..) {
             match effect {
                 Effect::Wake(waker) => wake(Some(waker)),
                 Effect::Spawn(job) => job.spawn(),
                 Effect::Refuse(submission, reason) => submission.job.refuse(reason),
-                Effect::Waited(timing) => self.report(|| {
-                    Event::Waited(timing.since.map_or(Duration::ZERO, |it| it.elapsed()))
-                }),
+                Effect::Waited(timing) => self.report_wait(&timing),
                 Effect::StartAlarm(number) => super::alarm::start(self.me.clone(), number),
                 Effect::Drop(nodes) => drop(nodes),
             }
@@ -350,9 +355,16 @@ impl Shared {
     #[inline]
     pub(super) fn report<'a>(&self, event: impl FnOnce() -> Event<'a>) {
         if let Some(meter) = &self.meter {
-            meter.record(event());
+            record(meter, event);
         }
     }
+}
+
+/// Out of line, for limiters with no name. There is a copy for each kind of event.
+#[cfg(feature = "metrics")]
+#[inline(never)]
+fn record<'a>(meter: &super::meter::Meter, event: impl FnOnce() -> Event<'a>) {
+    meter.record(event());
 }
 
 #[cfg(not(feature = "metrics"))]

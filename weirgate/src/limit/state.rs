@@ -54,6 +54,7 @@ pub(super) struct Timing {
 pub(super) struct Effects {
     pub(super) waker: Option<Waker>,
     pub(super) others: Vec<Effect>,
+    pub(super) waited: Option<Box<Timing>>,
     /// The job that was given its slots last.
     pub(super) job: Option<QueuedJob>,
 }
@@ -167,7 +168,9 @@ impl State {
         }
         self.jobs.running += 1;
         if let Some(timing) = timing {
-            effects.others.push(Effect::Waited(timing));
+            effects
+                .others
+                .extend(effects.waited.replace(timing).map(Effect::Waited));
         }
         if let Some(earlier) = effects.job.replace(job) {
             effects.others.push(Effect::Spawn(earlier));

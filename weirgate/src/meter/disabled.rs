@@ -13,7 +13,7 @@ impl Meter {
         None
     }
 
-    pub(crate) fn report(&self, _: impl FnOnce(&Self)) {}
+    pub(crate) fn report(&self, _: impl Fn(&Self)) {}
 
     pub(crate) fn refresh(&self) {}
 

@@ -12,7 +12,7 @@
 //!
 //! The locks and atomics are std's under loom too, which has no statics.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -36,8 +36,8 @@ static METERS: Mutex<BTreeMap<Identity, Weak<Series>>> = Mutex::new(BTreeMap::ne
 
 thread_local! {
     /// Spares a report the lock around a meter's handles.
-    static CACHE: [Cell<Option<Cached>>; CACHE_SLOTS] =
-        const { [const { Cell::new(None) }; CACHE_SLOTS] };
+    static CACHE: [RefCell<Option<Cached>>; CACHE_SLOTS] =
+        const { [const { RefCell::new(None) }; CACHE_SLOTS] };
 }
 
 struct Cached {
@@ -72,17 +72,20 @@ impl Meter {
     }
 
     /// Call outside any lock, as a recorder is user code.
-    #[inline]
-    pub(crate) fn report(&self, write: impl FnOnce(&Report<'_>)) {
+    #[inline(always)]
+    pub(crate) fn report(&self, write: impl Fn(&Report<'_>)) {
         let (series, now) = (&*self.0, Stamp::now());
-        let slot = series.number % CACHE_SLOTS;
         Panic::contain(|| {
-            let cached = match CACHE.try_with(|cache| cache[slot].take()) {
-                Ok(Some(it)) if it.number == series.number && now < it.until => it,
-                _ => series.renew(now),
-            };
-            write(&Report(series, &cached.handles));
-            _ = CACHE.try_with(|cache| cache[slot].set(Some(cached)));
+            let was_written = CACHE.try_with(|cache| {
+                let cached = cache[series.number % CACHE_SLOTS].borrow();
+                let fresh = cached
+                    .as_ref()
+                    .filter(|it| it.number == series.number && now < it.until);
+                fresh.map(|it| write(&Report(series, &it.handles)))
+            });
+            if was_written != Ok(Some(())) {
+                series.renew_and_write(now, &write);
+            }
         });
     }
 
@@ -96,10 +99,10 @@ impl Report<'_> {
     /// Notes that one thing's part of a gauge has gone from `before` to `after`.
     #[inline]
     pub(crate) fn change(&self, gauge: usize, before: usize, after: usize) {
-        // Sums of limits such as `usize::MAX` would overflow.
-        let part = |level| i64::from(u32::try_from(level).unwrap_or(u32::MAX));
-        let change = part(after) - part(before);
-        if change != 0 {
+        if before != after {
+            // Sums of limits such as `usize::MAX` would overflow.
+            let part = |level| i64::from(u32::try_from(level).unwrap_or(u32::MAX));
+            let change = part(after) - part(before);
             let sum = self.0.sums[gauge].fetch_add(change, Ordering::SeqCst);
             self.set(gauge, sum + change);
         }
@@ -165,6 +168,16 @@ impl Series {
     }
 
     #[cold]
+    fn renew_and_write(&self, now: Stamp, write: &dyn Fn(&Report<'_>)) {
+        let renewed = self.renew(now);
+        write(&Report(self, &renewed.handles));
+        // The slot is in use if the recorder itself has called a named limiter.
+        let _stale = CACHE.try_with(|cache| {
+            let slot = cache[self.number % CACHE_SLOTS].try_borrow_mut();
+            slot.ok()?.replace(renewed)
+        });
+    }
+
     fn renew(&self, now: Stamp) -> Cached {
         let mut handles = lock(&self.handles).clone();
         let mut until = handles.registered.after(RENEW_AFTER);
