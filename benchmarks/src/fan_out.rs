@@ -12,7 +12,7 @@ use weirgate::{FlowExt, fan_out};
 
 use crate::drive::in_chunks;
 use crate::harness::Row;
-use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
+use crate::jobs::{BySocket, ByTask, Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
 use crate::streams::{add, feed, numbers, sum};
 use crate::tally::Tally;
 
@@ -29,6 +29,8 @@ pub fn rows() -> Vec<Row> {
         ordered::<YieldsOnce>(1),
         ordered::<YieldsOnce>(10_000),
         ordered::<Ready>(16),
+        ordered::<ByTask>(37),
+        ordered::<BySocket>(37),
         unordered::<YieldNow>(16),
         unordered::<YieldNow>(1024),
         unordered::<Timer>(10_000).with_count(100_000),

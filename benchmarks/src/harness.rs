@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::runtime::{Builder, Runtime};
@@ -95,13 +96,10 @@ impl Row {
         self
     }
 
-    /// Each contender's median nanoseconds an item. Rounds interleave so that drift hits all alike.
-    fn measure(&self) -> Vec<f64> {
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(workers())
-            .enable_all()
-            .build()
-            .expect("the runtime starts");
+    /// Each contender's median nanoseconds an item, on the wall clock and of CPU time.
+    /// Rounds interleave so that drift hits all alike.
+    fn measure(&self) -> (Vec<f64>, Vec<f64>) {
+        let runtime = runtime();
         // Sizing a contender costs about one round more.
         let turn = TIME_PER_ROW / ((ROUNDS + 1) * self.contenders.len()) as u32;
         let counts: Vec<_> = self
@@ -112,17 +110,24 @@ impl Row {
                     .unwrap_or_else(|| contender.count_that_fills(turn, &runtime))
             })
             .collect();
-        let mut samples = vec![Vec::new(); counts.len()];
+        let mut samples = vec![(Vec::new(), Vec::new()); counts.len()];
         for _ in 0..ROUNDS {
             for (i, contender) in self.contenders.iter().enumerate() {
-                let elapsed = contender.time(counts[i], &runtime);
-                samples[i].push(elapsed.as_nanos() as f64 / counts[i] as f64);
+                let an_item = |time: Duration| time.as_nanos() as f64 / counts[i] as f64;
+                let cpu = ProcessTime::now();
+                samples[i]
+                    .0
+                    .push(an_item(contender.time(counts[i], &runtime)));
+                samples[i].1.push(an_item(cpu.elapsed()));
             }
         }
-        samples.into_iter().map(median).collect()
+        samples
+            .into_iter()
+            .map(|(wall, cpu)| (median(wall), median(cpu)))
+            .unzip()
     }
 
-    fn print(&self, times: &[f64], hop: f64) {
+    fn print(&self, (times, cpu): &(Vec<f64>, Vec<f64>), hop: f64) {
         let ours = times[0];
         let others = || self.contenders.iter().zip(times).skip(1);
         let peers: Vec<_> = others()
@@ -131,13 +136,19 @@ impl Row {
                 _ => format!("{name} {time:.1}"),
             })
             .collect();
-        let ratio = others()
-            .filter(|(contender, _)| contender.role == Role::Peer)
-            .map(|(_, time)| time / ours)
-            .min_by(f64::total_cmp)
-            .map_or("-".to_owned(), |ratio| format!("{ratio:.2}x"));
+        let [ratio, cpu] = [times, cpu].map(|times| {
+            let peers = self
+                .contenders
+                .iter()
+                .zip(times)
+                .filter(|it| it.0.role == Role::Peer);
+            let least = peers
+                .map(|(_, time)| time / times[0])
+                .min_by(f64::total_cmp);
+            least.map_or("-".to_owned(), |ratio| format!("{ratio:.2}x"))
+        });
         let (name, peers) = (&self.name, peers.join("; "));
-        println!("| {name} | {ours:.1} | {peers} | {ratio} | {hop:.0} |");
+        println!("| {name} | {ours:.1} | {peers} | {ratio} | {cpu} | {hop:.0} |");
     }
 }
 
@@ -162,13 +173,23 @@ impl Contender {
             (work.await, start.elapsed())
         });
         let (sum, elapsed) = runtime.block_on(driver).expect("the work finishes");
-        assert_eq!(sum, (0..count).sum(), "{} got the sum wrong", self.name);
+        assert_eq!(
+            sum,
+            (0..count).sum::<u64>(),
+            "{} got the sum wrong",
+            self.name
+        );
         elapsed
     }
 }
 
-fn workers() -> usize {
-    std::env::var("WORKERS").map_or(2, |text| text.parse().expect("WORKERS is a number"))
+pub fn runtime() -> Runtime {
+    let workers = std::env::var("WORKERS").map_or(2, |it| it.parse().expect("WORKERS is a number"));
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build();
+    runtime.expect("the runtime starts")
 }
 
 fn median(mut samples: Vec<f64>) -> f64 {
@@ -208,9 +229,9 @@ fn core_hop() -> f64 {
 /// Measures the rows, printing each as it ends.
 pub fn print_table(rows: &[Row]) {
     println!(
-        "| Work | weirgate, ns an item | Peers, ns an item | Fastest peer / weirgate | Hop, ns |"
+        "| Work | weirgate, ns an item | Peers, ns an item | Fastest peer / weirgate | The same in CPU time | Hop, ns |"
     );
-    println!("|---|--:|---|--:|--:|");
+    println!("|---|--:|---|--:|--:|--:|");
     for row in rows {
         row.print(&row.measure(), core_hop());
     }

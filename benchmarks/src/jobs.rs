@@ -84,3 +84,32 @@ impl Large {
         black_box(&self.0)[127]
     }
 }
+
+/// Is woken by another task.
+pub struct ByTask;
+
+impl Job for ByTask {
+    const NAME: &str = "item is woken by a task";
+
+    async fn start(number: u64) -> u64 {
+        tokio::spawn(async move { number }).await.unwrap()
+    }
+}
+
+/// Is woken by the runtime's I/O driver, for a datagram that it sends itself over loopback.
+pub struct BySocket;
+
+impl Job for BySocket {
+    const NAME: &str = "item is woken by a socket";
+
+    async fn start(number: u64) -> u64 {
+        let socket = tokio::net::UdpSocket::bind("127.0.0.1:0").await.unwrap();
+        let mut bytes = number.to_le_bytes();
+        socket
+            .send_to(&bytes, socket.local_addr().unwrap())
+            .await
+            .unwrap();
+        socket.recv(&mut bytes).await.unwrap();
+        u64::from_le_bytes(bytes)
+    }
+}

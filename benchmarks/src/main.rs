@@ -5,7 +5,8 @@
 //! ```
 //!
 //! `FILTER` keeps the rows whose name contains it, or any of its parts between `|`s, and `--list` only names them.
-//! `WORKERS=1` changes the runtime's two worker threads, and `NO_PEERS=1` runs weirgate alone, for
+//! `--starts` gives the 99th percentile of the time that a task takes to start.
+//! `WORKERS=8` changes the runtime's two worker threads, and `NO_PEERS=1` runs weirgate alone, for
 //! a profile.
 
 mod blocking;
@@ -30,6 +31,7 @@ mod retry;
 mod run;
 mod scope;
 mod service;
+mod starts;
 mod streams;
 mod subject;
 mod submit;
@@ -42,6 +44,10 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let filter = std::env::args().nth(1).unwrap_or_default();
+    if filter == "--starts" {
+        starts::print_table();
+        return ExitCode::SUCCESS;
+    }
     let rows: Vec<_> = [
         run::rows(),
         request::rows(),

@@ -8,7 +8,7 @@ use weirgate::FlowExt;
 
 use crate::drive::in_chunks;
 use crate::harness::Row;
-use crate::jobs::{Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
+use crate::jobs::{BySocket, ByTask, Job, Large, Ready, Timer, YieldNow, YieldsOnce, ok};
 use crate::streams::{sum, sum_by};
 
 const SPAWN: &str = "`spawn` + `buffered`";
@@ -23,6 +23,8 @@ pub fn rows() -> Vec<Row> {
         concurrent::<YieldsOnce>(1),
         concurrent::<YieldsOnce>(10_000).with_count(200_000),
         concurrent::<Ready>(16),
+        concurrent::<ByTask>(37),
+        concurrent::<BySocket>(37),
         concurrent::<YieldNow>(16),
         concurrent::<Timer>(10_000).with_count(100_000),
         three_items(),

@@ -55,6 +55,21 @@ impl<const NANOS: u64, const WORDS: usize> Item<NANOS, WORDS> {
         sum_by(results, |result| Self::number(&result.unwrap())).await
     }
 
+    /// `len` items to a job, with enough jobs out to keep the cores busy.
+    async fn in_rayon_chunks(items: Range<u64>, len: usize) -> u64 {
+        let jobs = stream::iter(items).ready_chunks(len).map(|numbers| {
+            let (sender, results) = oneshot::channel();
+            rayon::spawn(move || {
+                _ = sender.send(Vec::from_iter(numbers.into_iter().map(Self::compute)))
+            });
+            results
+        });
+        let results = jobs
+            .buffered(8)
+            .flat_map(|results| stream::iter(results.unwrap()));
+        sum_by(results, |result| Self::number(&result)).await
+    }
+
     async fn on_rayon(items: Range<u64>, width: usize) -> u64 {
         let jobs = stream::iter(items).map(|number| {
             let (sender, result) = oneshot::channel();
@@ -78,17 +93,15 @@ impl<const NANOS: u64, const WORDS: usize> Item<NANOS, WORDS> {
         spawn_blocking(sum).await.unwrap()
     }
 
-    /// The peers run at several widths, since the best one differs from row to row.
+    /// The peers run with several sizes, since the best one differs from row to row.
     fn row(self, name: &str) -> Row {
         let rayon = |width| move |n| Self::on_rayon(0..n, width);
-        let blocking = |width| move |n| Self::on_blocking(0..n, width);
+        let chunked = |len| move |n| Self::in_rayon_chunks(0..n, len);
         Row::new(format!("`map_cpu`, {name}"), |n| Self::ours(0..n))
             .peer("rayon + oneshot + `buffered(16)`", rayon(16))
-            .peer("the same, 256", rayon(256))
-            .peer("the same, 4,096", rayon(4096))
-            .peer("`spawn_blocking` + `buffered(16)`", blocking(16))
-            .peer("the same, 256", blocking(256))
-            .peer("the same, 4,096", blocking(4096))
+            .peer("rayon in chunks of 32", chunked(32))
+            .peer("rayon in chunks of 256", chunked(256))
+            .peer("rayon in chunks of 2,048", chunked(2048))
             .reference("all cores' best, `par_iter`", |n| Self::on_all_cores(0..n))
     }
 }

@@ -16,7 +16,7 @@ use tower::limit::ConcurrencyLimitLayer;
 use tower::load_shed::LoadShedLayer;
 use tower::{BoxError, Layer, Service, ServiceBuilder, ServiceExt, service_fn};
 use weirgate::Limiter;
-use weirgate_tower::{LimitLayer, OverloadLayer};
+use weirgate_tower::{LimitLayer, OutboundLayer, OverloadLayer};
 
 use crate::drive::{chunks, in_tasks};
 use crate::harness::{BATCH, Row};
@@ -49,6 +49,13 @@ pub fn rows() -> Vec<Row> {
             })
             .reference("no layer", move |n| {
                 http_in_process(n, callers, || service_fn(echo))
+            }),
+            Row::new(name("`OutboundLayer`, in process"), move |n| {
+                let layer = OutboundLayer::new(Limiter::new(LIMIT, QUEUE));
+                http_in_process(n, callers, move || layer.layer(service_fn(echo)))
+            })
+            .peer(TOWER, move |n| {
+                http_in_process(n, callers, || tower_stack(LIMIT).service_fn(echo))
             }),
             Row::new(name("`LimitLayer`, in process"), move |n| {
                 let layer = LimitLayer::new(Limiter::new(LIMIT, QUEUE));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use governor::{Quota, RateLimiter};
 use recloser::{AsyncRecloser, Recloser};
+use tokio::sync::Semaphore;
 use weirgate::{Breaker, Limiter, LimiterBuilder, Rate};
 
 use crate::drive::in_tasks;
@@ -40,6 +41,13 @@ pub fn rows() -> Vec<Row> {
         )
         .peer(GOVERNOR, governed_by_key)
         .with_count(976 * BATCH),
+        Row::new("`acquire` with a `cost_rate`, then `set_cost`", costed)
+            .peer(GOVERNOR, |n| governed::<Ready>(n, 1, HIGH)),
+        Row::new(
+            "`run` with `key_limit(2)`, 64 tasks on 7 keys, item yields once",
+            capped,
+        )
+        .peer("a `Semaphore` for each key, and two more", capped_by_hand),
         // At an even pace of 100,000 a second, an item cannot take less than 10,000 ns.
         Row::new(
             "`run` with a rate of 100,000 a second, 10,240 waiters",
@@ -125,5 +133,37 @@ async fn governed_by_key(count: u64) -> u64 {
     in_tasks!(count, 1, |both, n| {
         both.0.until_key_ready(&n).await;
         both.1.run(Ready::start(n)).await.unwrap()
+    })
+}
+
+async fn costed(count: u64) -> u64 {
+    let limiter = builder(1).cost_rate(Rate::per_second(HIGH.into())).build();
+    in_tasks!(count, 1, |limiter, n| {
+        limiter
+            .request()
+            .cost(9)
+            .acquire()
+            .await
+            .unwrap()
+            .set_cost(5);
+        n
+    })
+}
+
+async fn capped(count: u64) -> u64 {
+    let limiter = builder(64).key_limit(2).build();
+    in_tasks!(count, 64, |limiter, n| limiter
+        .request()
+        .key(n % 7)
+        .run(YieldsOnce::start(n))
+        .await
+        .unwrap())
+}
+
+async fn capped_by_hand(count: u64) -> u64 {
+    let both = Arc::new(([(); 7].map(|()| Semaphore::new(2)), Pair::new(LIMIT, QUEUE)));
+    in_tasks!(count, 64, |both, n| {
+        let _of_key = both.0[n as usize % 7].acquire().await.unwrap();
+        both.1.run(YieldsOnce::start(n)).await.unwrap()
     })
 }

@@ -16,6 +16,8 @@ pub fn rows() -> Vec<Row> {
     vec![
         retry::<Ready>(),
         retry::<YieldsOnce>(),
+        Row::new("`Retry::start`, first try succeeds, ready item", looped)
+            .reference("a plain loop, with no budget", |n| each(n, Ready::start)),
         hedged::<Ready>(),
         hedged::<YieldsOnce>(),
     ]
@@ -39,6 +41,16 @@ fn retry<J: Job>() -> Row {
             call.retry(delays).await.unwrap()
         })
     })
+}
+
+async fn looped(count: u64) -> u64 {
+    let budget = budget();
+    each(count, async |n| {
+        let mut tries = Retry::new([NEVER; 3], &budget).start();
+        while ok::<Ready>(n).await.is_err() && tries.again().await {}
+        n
+    })
+    .await
 }
 
 fn hedged<J: Job>() -> Row {

@@ -11,7 +11,7 @@ use weirgate::Limiter;
 
 use crate::drive::in_tasks;
 use crate::harness::{NEVER, Row};
-use crate::jobs::{Job, Ready, YieldNow, YieldsOnce, ok};
+use crate::jobs::{BySocket, ByTask, Job, Ready, Timer, YieldNow, YieldsOnce, ok};
 use crate::pair::{LIMIT, PAIR, Pair, QUEUE, TASKS, pair};
 
 pub fn rows() -> Vec<Row> {
@@ -23,6 +23,14 @@ pub fn rows() -> Vec<Row> {
         .reference("async-lock, no queue bound", |n| async_lock::<Ready>(n, 1)),
         contended::<YieldsOnce>(),
         contended::<YieldNow>(),
+        contended::<ByTask>(),
+        contended::<BySocket>(),
+        contended::<Timer>().with_count(192),
+        Row::new(
+            "`run` with `wait_for_room`, 64 tasks, limit 8, item yields once",
+            with_room,
+        )
+        .peer("`Semaphore`", one_semaphore),
         with_max_wait::<YieldsOnce>(),
         with_max_wait::<YieldNow>(),
         adaptive::<Ready>("nobody waiting", 1),
@@ -175,4 +183,20 @@ fn sum_holding<Permit>(count: u64, acquire: impl Fn() -> Permit) -> u64 {
         black_box(number)
     };
     (0..count).map(with_permit).sum()
+}
+
+async fn with_room(count: u64) -> u64 {
+    let limiter = Limiter::new(LIMIT, 0);
+    in_tasks!(count, TASKS, |limiter, n| {
+        let request = limiter.request().wait_for_room();
+        request.run(YieldsOnce::start(n)).await.unwrap()
+    })
+}
+
+async fn one_semaphore(count: u64) -> u64 {
+    let slots = Arc::new(Semaphore::new(LIMIT));
+    in_tasks!(count, TASKS, |slots, n| {
+        let _permit = slots.acquire().await.unwrap();
+        YieldsOnce::start(n).await
+    })
 }

@@ -1,10 +1,13 @@
 //! Scopes, and their forked and spawned children.
 
 use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use weirgate::{first_success, scope, supervised};
 
@@ -52,8 +55,7 @@ fn three_forks<J: Job>() -> Row {
         format!("`scope`, 3 `fork`s, per scope, {}", J::NAME),
         move |n| each(n, forks),
     )
-    .peer("`JoinSet`", three_in_join_set::<J>)
-    .reference("bare `join!`", move |n| each(n, join))
+    .peer("`join!`", move |n| each(n, join))
 }
 
 async fn three_spawns<J: Job>(count: u64) -> u64 {
@@ -81,7 +83,26 @@ fn limited_spawns<J: Job>(awaits_ready: bool) -> Row {
         false => "batches of 1,024",
     };
     let name = format!("`scope.limit({LIMIT})`, `spawn`, {shape}, {}", J::NAME);
-    Row::new(name, move |n| spawn_limited::<J>(n, awaits_ready)).peer("`JoinSet`", join_set::<J>)
+    let row = Row::new(name, move |n| spawn_limited::<J>(n, awaits_ready));
+    match awaits_ready {
+        true => row.peer("`JoinSet`", join_set::<J>),
+        false => row.peer("`JoinSet` + `Semaphore`", |n| {
+            in_chunks(n, BATCH, all_at_once::<J>)
+        }),
+    }
+}
+
+/// Hands a whole batch in, as a scope does that never waits for `ready`.
+async fn all_at_once<J: Job>(numbers: Range<u64>) -> u64 {
+    let slots = Arc::new(Semaphore::new(LIMIT));
+    let tasks = JoinSet::from_iter(numbers.map(|number| {
+        let slots = slots.clone();
+        async move {
+            let _permit = slots.acquire().await.unwrap();
+            J::start(number).await
+        }
+    }));
+    tasks.join_all().await.into_iter().sum()
 }
 
 async fn spawn_limited<J: Job>(count: u64, awaits_ready: bool) -> u64 {

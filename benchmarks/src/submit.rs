@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use weirgate::Limiter;
 
 use crate::drive::{each, in_batches};
 use crate::harness::{BATCH, NEVER, Row};
-use crate::jobs::{Job, Ready, YieldNow, YieldsOnce};
+use crate::jobs::{BySocket, ByTask, Job, Ready, YieldNow, YieldsOnce, ok};
 use crate::pair::LIMIT;
 
 pub fn rows() -> Vec<Row> {
@@ -19,6 +20,13 @@ pub fn rows() -> Vec<Row> {
         row::<YieldNow>("limit 8, batches of 1,024", LIMIT, BATCH),
         row::<Ready>("limit 8, batches of 1,024", LIMIT, BATCH),
         row::<YieldsOnce>("one at a time", LIMIT, 1),
+        row::<ByTask>("limit 37, batches of 300", 37, 300),
+        row::<BySocket>("limit 37, batches of 300", 37, 300),
+        Row::new(
+            "`try_submit`, limit 37, batches of 300, item yields once",
+            try_submit,
+        )
+        .peer("`spawn` + `Semaphore`", |n| spawn::<YieldsOnce>(n, 37, 300)),
         row::<YieldsOnce>(
             "limit never reached, batches of 1,024",
             never_reached,
@@ -43,6 +51,14 @@ fn row<J: Job>(shape: &str, limit: usize, batch: u64) -> Row {
 async fn submit<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
     let limiter = Limiter::new(limit, batch as usize);
     in_batches(count, batch, |n| limiter.submit(J::start(n))).await
+}
+
+async fn try_submit(count: u64) -> u64 {
+    let limiter = Limiter::new(37, 300);
+    in_batches(count, 300, |n| {
+        limiter.try_submit(ok::<YieldsOnce>(n)).map(Result::unwrap)
+    })
+    .await
 }
 
 async fn spawn<J: Job>(count: u64, limit: usize, batch: u64) -> u64 {
