@@ -1,12 +1,13 @@
 //! How many of the fleet's slots one member uses, and when it gives them up.
 //!
-//! While others wait, idle slots go back at once, and those above this member's share after a turn.
+//! While others wait, idle slots go back at once, and those above this member's share after a turn,
+//! as do those that are too few for its next call.
 //! Otherwise slots pass between local callers with no round trip.
 
 use tokio::time::{Duration, Instant};
-use weirgate::Stats;
+use weirgate::Demand;
 
-use crate::script::{Needs, Reply};
+use crate::script::{HeavyCall, MOST_SLOTS, Needs, Reply};
 
 /// How long slots above the share may pass between local callers while other members wait.
 const TURN: Duration = Duration::from_millis(20);
@@ -28,6 +29,10 @@ pub(crate) struct Allowance {
     linger_ends: Instant,
     /// The work that had ended when idle slots were last looked for.
     ended: u64,
+    /// Whether some slots are idle only because they are too few for the next call.
+    has_too_few: bool,
+    /// Whether callers wait below the limit, and more slots would not help them.
+    pub(crate) is_held_up_here: bool,
 }
 
 impl Allowance {
@@ -41,6 +46,8 @@ impl Allowance {
             recall_ends: None,
             linger_ends: now,
             ended: 0,
+            has_too_few: false,
+            is_held_up_here: false,
         }
     }
 
@@ -59,33 +66,47 @@ impl Allowance {
         self.reply.is_some_and(|reply| reply.is_waiting)
     }
 
-    /// Whether the fleet is known to have no more slots for this member.
+    /// Whether it is known that no more slots will come for now.
     pub(crate) fn is_exhausted(&self) -> bool {
-        self.is_waiting() && self.recall_ends.is_none()
+        self.is_held_up_here || (self.is_waiting() && self.recall_ends.is_none())
     }
 
     /// Gives up the slots that should go by now.
-    pub(crate) fn trim(&mut self, stats: &Stats) {
-        let (now, demand) = (Instant::now(), stats.active + stats.queued);
+    pub(crate) fn trim(&mut self, demand: &Demand) {
+        let (now, stats) = (Instant::now(), &demand.stats);
+        let is_next_in_reach = self.least_for_next(demand).is_some();
+        let useful = stats.active.saturating_add(demand.slots);
+        self.is_held_up_here = stats.queued > 0 && stats.active < self.limit && !is_next_in_reach;
         self.recall_ends.take_if(|ends| *ends <= now);
         if let Some(share) = self.share() {
-            self.slots = self.slots.min(demand);
+            self.slots = self.slots.min(useful);
             if now >= self.turn_ends {
                 self.slots = self.slots.min(share);
+                if demand.next_weight > 1 {
+                    self.slots = self.slots.min(stats.active);
+                }
             }
         } else if now >= self.linger_ends {
             let ended = stats.totals.completed + stats.totals.failed;
             if ended == self.ended {
-                self.slots = self.slots.min(demand);
+                self.slots = self.slots.min(useful);
             }
             (self.linger_ends, self.ended) = (now + LINGER, ended);
         }
+        self.has_too_few = demand.next_weight > 1 && self.slots > stats.active;
+    }
+
+    /// The slots at which the next call starts. `None` if there is none, or work here has to end first.
+    fn least_for_next(&self, demand: &Demand) -> Option<usize> {
+        let weight = demand.next_weight.min(self.limit);
+        let least = demand.stats.active.saturating_add(weight);
+        (weight > 0 && least <= self.limit).then_some(least)
     }
 
     /// When `trim` next has something to do unasked.
     pub(crate) fn next_trim(&self) -> Option<Instant> {
         let spare_slots_go = match self.share() {
-            Some(share) => (self.slots > share).then_some(self.turn_ends),
+            Some(share) => (self.slots > share || self.has_too_few).then_some(self.turn_ends),
             None => (self.slots > 0).then_some(self.linger_ends),
         };
         [spare_slots_go, self.recall_ends]
@@ -94,21 +115,35 @@ impl Allowance {
             .min()
     }
 
-    pub(crate) fn needs(&self, stats: &Stats) -> Needs {
-        let keep = self.slots.max(stats.active);
-        let demand = self.limit.min(stats.active + stats.queued);
-        let want = demand.saturating_sub(keep);
-        Needs { keep, want }
+    pub(crate) fn needs(&self, demand: &Demand) -> Needs {
+        let active = demand.stats.active;
+        let keep = self.slots.max(active).min(MOST_SLOTS);
+        let Some(least) = self.least_for_next(demand) else {
+            return Needs {
+                keep,
+                ..Needs::default()
+            };
+        };
+        let useful = self.limit.min(active.saturating_add(demand.slots));
+        let (want, weight) = (useful.saturating_sub(keep), least - active);
+        let heavy = match weight > 1 && want > 0 {
+            true => HeavyCall { least, weight },
+            false => HeavyCall::default(),
+        };
+        Needs { keep, want, heavy }
     }
 
-    /// Takes in the answer to a statement that kept `kept` slots.
-    pub(crate) fn accept(&mut self, reply: Reply, kept: usize, round_trip: Duration) {
+    /// Takes in the answer to a statement of `needs`.
+    pub(crate) fn accept(&mut self, reply: Reply, needs: Needs, round_trip: Duration) {
+        let kept = needs.keep;
         let now = Instant::now();
         if reply.held > kept {
             (self.turn_ends, self.linger_ends) = (now + TURN, now + LINGER);
         }
         // Slots that are kept only until their work ends stay closed to new work while others wait.
         let closing = match reply.share {
+            // A heavy call's slots were counted on top of those.
+            Some(_) if needs.heavy.least > 0 && reply.held >= needs.heavy.least => 0,
             Some(share) => kept.saturating_sub(self.slots.max(share)),
             None => 0,
         };

@@ -67,6 +67,9 @@ impl FleetBuilder {
 
     /// Runs up to `slots` calls while the server cannot be reached, and does not refuse them.
     ///
+    /// The member also starts while the server is down or loading, and keeps this share until the
+    /// fleet admits work again.
+    ///
     /// This trades the fleet's limit for availability: such a member never loses its lease, so the
     /// limit can be passed while it is cut off or paused.
     ///
@@ -136,6 +139,8 @@ impl FleetBuilder {
         .await?;
         let (changes, receiver) = mpsc::channel(1);
         tokio::spawn(member.run(receiver));
+        #[cfg(feature = "metrics")]
+        crate::gauges::start(shared.clone());
         Ok(FleetLimiter(Arc::new(Handle { shared, changes })))
     }
 }

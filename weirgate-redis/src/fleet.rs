@@ -19,8 +19,7 @@ use crate::{Acquire, ConnectError, FleetBuilder, FleetError, FleetPermit, FleetS
 /// Clones are one member of the fleet. It leaves when it has been closed or dropped and its work has
 /// ended. Members take fair turns, and one that cannot reach the server refuses work until it can.
 ///
-/// Every call takes one slot. In a tower layer, a request's priority and key order it within this
-/// member, and its weight counts as 1.
+/// Weights count across the fleet. Priorities and keys order the calls within this member.
 #[derive(Clone)]
 pub struct FleetLimiter(pub(crate) Arc<Handle>);
 
@@ -33,8 +32,8 @@ pub(crate) struct Handle {
 impl FleetLimiter {
     /// Joins the fleet `name`, which runs `limit` calls at once. `queue` more may wait in this process.
     ///
-    /// Any text is a valid name. If the fleet already has another limit, that one holds and a warning
-    /// is logged: change it with [`set_limit`](Self::set_limit). A server that has just started may
+    /// Any text is a valid name. The fleet's limit is the lowest that a live member was built with,
+    /// unless [`set_limit`](Self::set_limit) overrides it. A server that has just started may
     /// have lost leases, so calls wait until it has been up for one lease.
     ///
     /// # Errors
@@ -102,24 +101,31 @@ impl FleetLimiter {
         self.admit(Terms::new())
     }
 
-    /// Changes the limit for every member. After a cut, running work is left to end.
+    /// Overrides the limit for every member. After a cut, running work is left to end.
+    ///
+    /// The newest override holds for as long as any member lives, through restarts of the server and
+    /// through deploys. A limit of 0 pauses the fleet: work queues up, and none starts.
     ///
     /// # Errors
     ///
     /// [`FleetError::Unavailable`] if the server did not confirm it, or this member has left.
+    pub async fn set_limit(&self, limit: usize) -> Result<(), FleetError> {
+        self.change_limit(Some(limit.min(MOST_SLOTS))).await
+    }
+
+    /// Ends the override of [`set_limit`](Self::set_limit), so that the members' own limits count again.
     ///
-    /// # Panics
+    /// # Errors
     ///
-    /// If `limit` is 0.
-    #[track_caller]
-    pub fn set_limit(&self, limit: usize) -> impl Future<Output = Result<(), FleetError>> {
-        assert!(limit > 0, "`limit` must be at least 1");
-        async move {
-            let (done, confirmed) = oneshot::channel();
-            let limit = limit.min(MOST_SLOTS);
-            _ = self.0.changes.send(LimitChange { limit, done }).await;
-            confirmed.await.map_err(|_| FleetError::Unavailable)
-        }
+    /// As for `set_limit`.
+    pub async fn reset_limit(&self) -> Result<(), FleetError> {
+        self.change_limit(None).await
+    }
+
+    async fn change_limit(&self, limit: Option<usize>) -> Result<(), FleetError> {
+        let (done, confirmed) = oneshot::channel();
+        _ = self.0.changes.send(LimitChange { limit, done }).await;
+        confirmed.await.map_err(|_| FleetError::Unavailable)
     }
 
     /// The work in this process, under the fleet's limit.

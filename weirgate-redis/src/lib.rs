@@ -18,6 +18,8 @@ mod allowance;
 mod builder;
 mod error;
 mod fleet;
+#[cfg(feature = "metrics")]
+mod gauges;
 mod lease;
 mod link;
 mod member;

@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
-use weirgate::Stats;
+use weirgate::{Demand, Stats, Supply};
 
 use crate::allowance::Allowance;
 use crate::error::ConnectError;
 use crate::lease::Lease;
 use crate::link::Link;
-use crate::script::{Action, Needs, Reply, Statement};
+use crate::script::{Action, HeavyCall, Needs, Reply, Statement};
 use crate::shared::{Shared, lock};
 
 /// Renewals in a lease. Each may take until the next is due, so a cut of two fifths of one is survived.
@@ -26,7 +26,8 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct LimitChange {
-    pub(crate) limit: usize,
+    /// `None` ends the override.
+    pub(crate) limit: Option<usize>,
     /// Told when the server has it.
     pub(crate) done: oneshot::Sender<()>,
 }
@@ -39,6 +40,11 @@ pub(crate) struct Member {
     lease_time: Duration,
     outage_share: Option<usize>,
     next_exchange: Instant,
+    built_limit: usize,
+    /// As the server last heard of it.
+    stated_heavy: HeavyCall,
+    /// When callers that are throttled here may want slots.
+    demand_grows_at: Option<Instant>,
 }
 
 impl Member {
@@ -58,15 +64,15 @@ impl Member {
             lease_time,
             outage_share,
             next_exchange: Instant::now(),
+            built_limit: limit,
+            stated_heavy: HeavyCall::default(),
+            demand_grows_at: None,
         };
-        member
-            .exchange(Action::Renew, Needs::default(), JOIN_TIMEOUT)
-            .await?;
-        let fleet = member.allowance.limit;
-        if fleet != limit {
-            tracing::warn!(given = limit, fleet, "the fleet already has another limit");
+        let nothing = Needs::default();
+        match member.exchange(Action::Renew, nothing, JOIN_TIMEOUT).await {
+            Err(error) if !(outage_share.is_some() && error.is_outage()) => Err(error),
+            _ => Ok(member),
         }
-        Ok(member)
     }
 
     /// Serves until the limiter is closed or dropped, and its work has ended.
@@ -108,48 +114,64 @@ impl Member {
         // Raised before the counts are read, so that no caller slips between the two.
         shared.minds_arrivals.store(true, SeqCst);
         shared.minds_releases.store(true, SeqCst);
-        self.allowance.trim(&shared.local.stats());
+        self.allowance.trim(&shared.local.demand());
 
-        let (stats, allowance) = (self.apply(), &self.allowance);
-        let needs = allowance.needs(&stats);
+        let (demand, allowance) = (self.apply(), &self.allowance);
+        let (stats, needs) = (demand.stats, allowance.needs(&demand));
+        self.demand_grows_at = demand.grows_at;
+        // Any caller that comes or goes can change which call is next, and what that needs.
+        let has_weights = demand.slots > stats.queued || demand.next_weight > 1;
         let could_ask = !allowance.is_waiting() && allowance.slots < allowance.limit;
         let owes_slots = allowance.share().is_some() || needs.keep > allowance.slots;
-        let minds_releases = owes_slots || stats.closed;
-        shared.minds_arrivals.store(could_ask, SeqCst);
+        let minds_releases = owes_slots || has_weights || allowance.is_held_up_here || stats.closed;
+        shared
+            .minds_arrivals
+            .store(could_ask || has_weights, SeqCst);
         shared.minds_releases.store(minds_releases, SeqCst);
         (stats, needs)
     }
 
-    /// Sets the local limiter's bounds, and gives its counts from that same moment.
-    fn apply(&self) -> Stats {
-        let (local, queue) = (&self.shared.local, self.shared.queue);
-        let Allowance { limit, slots, .. } = self.allowance;
-        let is_cut_off = self.allowance.reply.is_none();
-        if is_cut_off {
-            match self.outage_share {
-                Some(share) => local.set_bounds(share.min(limit), queue),
-                None => local.set_supply(weirgate::Supply::Unavailable).stats,
+    /// Sets the local limiter's supply, and gives its demand from that same moment.
+    fn apply(&self) -> Demand {
+        let (local, mut queue) = (&self.shared.local, self.shared.queue);
+        let Allowance {
+            limit,
+            mut slots,
+            reply,
+            ..
+        } = self.allowance;
+        let mut of = limit;
+        let is_admitting = reply.is_some_and(|reply| reply.is_admitting);
+        match self.outage_share {
+            Some(share) if !is_admitting => (slots, of) = (share.min(limit), share.min(limit)),
+            None if reply.is_none() => return local.set_supply(Supply::Unavailable),
+            _ if self.allowance.is_exhausted() => {}
+            _ => {
+                // Callers for whom the fleet may have slots wait for the answer outside the queue's bound.
+                let unasked = limit.saturating_sub(slots.max(local.stats().active));
+                queue = queue.saturating_add(unasked);
             }
-        } else if self.allowance.is_exhausted() {
-            local.set_bounds(slots, queue)
-        } else {
-            // Callers for whom the fleet may have slots wait for the answer outside the queue's bound.
-            let unasked = limit.saturating_sub(slots.max(local.stats().active));
-            local.set_bounds(slots, queue.saturating_add(unasked))
         }
+        local.set_supply(Supply::Slots { slots, of, queue })
     }
 
     fn has_something_to_say(&self, needs: Needs) -> bool {
         let has_news = self.shared.has_news.swap(false, SeqCst);
         let is_outdated = |reply: Reply| {
-            let differs = needs.keep < reply.held || (needs.want > 0 && !reply.is_waiting);
+            let differs = needs.keep != reply.held
+                || (needs.want > 0 && !reply.is_waiting)
+                || (reply.is_waiting && needs.heavy != self.stated_heavy);
             differs || has_news || self.link.is_broken()
         };
         Instant::now() >= self.next_exchange || self.allowance.reply.is_some_and(is_outdated)
     }
 
     fn next_look(&self) -> Instant {
-        let others = [self.allowance.next_trim(), self.lease.ends()];
+        let others = [
+            self.allowance.next_trim(),
+            self.lease.ends(),
+            self.demand_grows_at,
+        ];
         let others = others.into_iter().flatten();
         others.fold(self.next_exchange, Instant::min)
     }
@@ -163,7 +185,7 @@ impl Member {
         let statement = Statement {
             action,
             needs,
-            known_limit: self.allowance.limit,
+            built_limit: self.built_limit,
         };
         let sent = Instant::now();
         if let Some(ends) = self.lease.ends() {
@@ -195,9 +217,14 @@ impl Member {
         if self.allowance.reply.is_none() {
             tracing::info!(limit = reply.limit, "in touch with the fleet");
         }
-        self.allowance.accept(reply, needs.keep, sent.elapsed());
+        if reply.limit != self.allowance.limit {
+            let (limit, built_with) = (reply.limit, self.built_limit);
+            tracing::info!(limit, built_with, "the fleet has another limit");
+        }
+        self.allowance.accept(reply, needs, sent.elapsed());
+        self.stated_heavy = needs.heavy;
         self.next_exchange = sent + self.lease_time / RENEWALS;
-        if reply.is_waiting || reply.usable < reply.held {
+        if reply.is_waiting || reply.usable < reply.held || !reply.is_admitting {
             self.next_exchange = self.next_exchange.min(Instant::now() + reply.look_in);
         }
     }

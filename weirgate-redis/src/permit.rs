@@ -39,7 +39,7 @@ impl Acquire {
     #[track_caller]
     pub(crate) fn new(handle: &Arc<Handle>, terms: Terms) -> Self {
         Self {
-            local: handle.shared.local.admit(terms.weight(1)),
+            local: handle.shared.local.admit(terms),
             lease: None,
             wake_on_drop: Some(WakeOnDrop(handle.clone())),
         }

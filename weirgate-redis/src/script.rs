@@ -6,6 +6,7 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use redis::aio::MultiplexedConnection;
 use redis::{RedisResult, Script};
+use tokio::time::Instant;
 
 static SYNC: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("sync.lua")));
 
@@ -16,11 +17,13 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 
 /// The script's numbers are exact up to well past this.
 pub(crate) const MOST_SLOTS: usize = u32::MAX as usize;
+const NO_OVERRIDE: i64 = -1;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Action {
     Renew,
-    SetLimit(usize),
+    /// Overrides the limit, or ends the override.
+    SetLimit(Option<usize>),
     Leave,
 }
 
@@ -30,14 +33,22 @@ pub(crate) struct Needs {
     pub(crate) keep: usize,
     /// The slots that it wants besides.
     pub(crate) want: usize,
+    pub(crate) heavy: HeavyCall,
+}
+
+/// The next call, if it needs several slots. Otherwise zeros.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct HeavyCall {
+    /// The slots that the member must hold for it to start.
+    pub(crate) least: usize,
+    pub(crate) weight: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Statement {
     pub(crate) action: Action,
     pub(crate) needs: Needs,
-    /// The limit for a fleet that has none.
-    pub(crate) known_limit: usize,
+    pub(crate) built_limit: usize,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +64,8 @@ pub(crate) struct Reply {
     pub(crate) limit: usize,
     pub(crate) held_by_all: usize,
     pub(crate) members: usize,
+    /// False while the server waits out leases that it may have lost.
+    pub(crate) is_admitting: bool,
 }
 
 /// What a statement has published.
@@ -85,7 +98,11 @@ pub(crate) struct ScriptClient {
     lease_millis: u64,
     number: u64,
     /// Until when, by its own clock, the server ought to know this member.
-    promised_until: u64,
+    promised_until: i64,
+    /// The same by this process's clock, which takes no steps.
+    live_until: Instant,
+    /// The newest override that this member has heard of, and when that was set.
+    known_override: (i64, i64),
 }
 
 impl ScriptClient {
@@ -99,6 +116,8 @@ impl ScriptClient {
             lease_millis: lease.as_millis() as u64,
             number: 0,
             promised_until: 0,
+            live_until: Instant::now(),
+            known_override: (NO_OVERRIDE, 0),
         }
     }
 
@@ -107,7 +126,7 @@ impl ScriptClient {
     }
 
     pub(crate) fn has_begun(&self) -> bool {
-        self.number > 0
+        self.promised_until > 0
     }
 
     pub(crate) async fn send(
@@ -116,21 +135,27 @@ impl ScriptClient {
         connection: &mut MultiplexedConnection,
         is_new_link: bool,
     ) -> RedisResult<Reply> {
+        let (known_limit, set_at) = self.known_override;
         let (action, limit) = match statement.action {
-            Action::Renew => ("renew", statement.known_limit),
-            Action::SetLimit(limit) => ("limit", limit),
-            Action::Leave => ("leave", statement.known_limit),
+            Action::Renew => ("renew", known_limit),
+            Action::SetLimit(limit) => ("limit", limit.map_or(NO_OVERRIDE, |it| it as i64)),
+            Action::Leave => ("leave", known_limit),
         };
-        let Needs { keep, want } = statement.needs;
+        let Needs { keep, want, heavy } = statement.needs;
+        let sent = Instant::now();
         self.number += 1;
         let mut call = SYNC.key(&self.keys);
         call.arg((&self.member, &self.fleet_channel))
             .arg((self.number, self.lease_millis, keep, want))
-            .arg((limit, action, is_new_link, self.promised_until));
+            .arg((statement.built_limit, action, is_new_link))
+            .arg((self.promised_until, sent < self.live_until))
+            .arg((heavy.least, heavy.weight, limit, set_at));
 
-        let numbers: [u64; 10] = call.invoke_async(connection).await?;
-        let [counts @ .., promised_until] = numbers;
+        let numbers: [i64; 13] = call.invoke_async(connection).await?;
+        let [counts @ .., promised_until, limit, set_at] = numbers;
         self.promised_until = promised_until;
+        self.live_until = sent + Duration::from_millis(self.lease_millis);
+        self.known_override = (limit, set_at);
         let [
             held,
             usable,
@@ -141,7 +166,8 @@ impl ScriptClient {
             limit,
             held_by_all,
             members,
-        ] = counts.map(|count| usize::try_from(count).unwrap_or(usize::MAX));
+            is_closed,
+        ] = counts.map(|count| usize::try_from(count.max(0)).unwrap_or(usize::MAX));
         Ok(Reply {
             held,
             usable,
@@ -151,6 +177,7 @@ impl ScriptClient {
             limit,
             held_by_all,
             members,
+            is_admitting: is_closed == 0,
         })
     }
 }

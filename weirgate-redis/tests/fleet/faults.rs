@@ -99,6 +99,8 @@ async fn an_outage_refuses_waiters_and_newcomers_or_gives_them_the_outage_share(
         soon(strict.set_limit(9)).await,
         Err(FleetError::Unavailable)
     );
+    let totals = strict.stats().totals;
+    assert_eq!((totals.unavailable, totals.full), (2, 0));
     until("it has noticed", || !lenient.status().is_connected).await;
     assert_eq!(lenient.run(lenient.run(async {})).await, Ok(Err(FULL)));
 

@@ -4,13 +4,22 @@ mod log;
 mod process;
 mod proxy;
 mod server;
+mod starting;
 mod support;
 mod topology;
 
 mod calls;
+#[cfg(target_os = "linux")]
+mod clock;
 mod connecting;
 mod failover;
 mod faults;
+#[cfg(feature = "metrics")]
+mod gauges;
 mod layers;
+mod limits;
+mod outage_share;
 mod refusals;
+mod released;
 mod sharing;
+mod weights;

@@ -32,9 +32,13 @@ pub struct Proxy {
 
 impl Proxy {
     pub async fn to(server: &Server) -> Self {
+        Self::to_port(server.port).await
+    }
+
+    pub async fn to_port(server_port: u16) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        let (route, routes) = watch::channel((Wire::Open, server.port, 0));
+        let (route, routes) = watch::channel((Wire::Open, server_port, 0));
         let mut task = JoinSet::new();
         task.spawn(async move {
             let mut connections = JoinSet::new();

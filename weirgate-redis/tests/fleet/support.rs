@@ -71,7 +71,7 @@ pub async fn waiter(fleet: &FleetLimiter) -> JoinHandle<Result<FleetPermit, Flee
     waiter
 }
 
-/// Counts the calls that run at once.
+/// Counts the slots that calls use at once.
 #[derive(Default)]
 pub struct Gauge {
     running: AtomicUsize,
@@ -93,6 +93,10 @@ pub struct Load {
 
 impl Load {
     pub fn on(fleet: &FleetLimiter, count: usize, gauge: &Arc<Gauge>) -> Self {
+        Self::weighing(1, fleet, count, gauge)
+    }
+
+    pub fn weighing(weight: usize, fleet: &FleetLimiter, count: usize, gauge: &Arc<Gauge>) -> Self {
         let (calls, mut callers) = (Arc::<AtomicUsize>::default(), JoinSet::new());
         for _ in 0..count {
             let (fleet, gauge, calls) = (fleet.clone(), gauge.clone(), calls.clone());
@@ -100,12 +104,12 @@ impl Load {
                 let work = || async {
                     gauge
                         .peak
-                        .fetch_max(gauge.running.fetch_add(1, SeqCst) + 1, SeqCst);
+                        .fetch_max(gauge.running.fetch_add(weight, SeqCst) + weight, SeqCst);
                     sleep(ms(1)).await;
-                    gauge.running.fetch_sub(1, SeqCst);
+                    gauge.running.fetch_sub(weight, SeqCst);
                 };
                 loop {
-                    match fleet.run(work()).await {
+                    match fleet.request().weight(weight).run(work()).await {
                         Ok(()) => _ = calls.fetch_add(1, SeqCst),
                         Err(_) => sleep(ms(1)).await,
                     }
