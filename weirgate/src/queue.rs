@@ -86,10 +86,10 @@ impl<T> Queue<T> {
         let ticket = self.next_ticket;
         self.next_ticket += 1;
         self.len += 1;
-        self.entries
-            .push_back_mut((ticket, None))
-            .1
-            .get_or_insert_with(member);
+        self.entries.push_back((ticket, None));
+        if let Some((_, place)) = self.entries.back_mut() {
+            place.get_or_insert_with(member);
+        }
         ticket
     }
 
@@ -167,7 +167,9 @@ impl<T> Queue<T> {
     }
 
     fn tidy(&mut self) {
-        while self.entries.pop_front_if(|it| it.1.is_none()).is_some() {}
+        while self.entries.front().is_some_and(|it| it.1.is_none()) {
+            self.entries.pop_front();
+        }
         if self.entries.len() > 2 * self.len + 32 {
             self.entries.retain(|entry| entry.1.is_some());
         }

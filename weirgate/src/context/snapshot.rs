@@ -18,6 +18,7 @@ use super::captured::Context;
 /// # }
 /// ```
 #[derive(Clone)]
+#[must_use = "it does nothing until it is entered"]
 pub struct Snapshot(Context);
 
 impl Snapshot {

@@ -18,11 +18,11 @@ pub trait Mode<X> {
     fn join(result: Result<Self::Ok, Self::Err>) -> X;
 }
 
-/// Nothing is an error.
+/// Marks a terminal for which nothing is an error.
 #[derive(Debug)]
 pub enum Plain {}
 
-/// An `Err` ends the fan-out.
+/// Marks a terminal for which an `Err` ends the fan-out.
 #[derive(Debug)]
 pub enum Try {}
 
@@ -74,6 +74,7 @@ pub trait Sink<T, E> {
 }
 
 pin_project! {
+    /// The state of `collect` and `try_collect`.
     #[derive(Debug)]
     pub struct Collect<T> {
         values: Vec<T>,
@@ -119,9 +120,11 @@ pub trait Step<A, T, Fut> {
     fn step(&mut self, total: A, value: T) -> Fut;
 }
 
+/// The callback of `fold` or `try_fold`.
 #[derive(Debug)]
 pub struct WithTotal<G>(pub(super) G);
 
+/// The callback of `for_each` or `try_for_each`.
 #[derive(Debug)]
 pub struct ValueOnly<G>(pub(super) G);
 
@@ -140,6 +143,7 @@ impl<G: FnMut(T) -> Fut, T, Fut> Step<(), T, Fut> for ValueOnly<G> {
 }
 
 pin_project! {
+    /// The state of `fold`, `for_each` and their `try_` forms.
     #[derive(Debug)]
     pub struct Fold<G, Fut, A, M> {
         step: G,

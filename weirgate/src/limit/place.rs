@@ -12,6 +12,7 @@ use super::terms::Terms;
 /// So bound how many there are. Once queued it is like any waiter: a fair queue may evict it, and a
 /// shutdown cancel it. The default one belongs to no limiter.
 #[derive(Default)]
+#[must_use = "the place is given up when this is dropped"]
 pub struct Place(Option<Arc<Shared>>);
 
 impl Place {

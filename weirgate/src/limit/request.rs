@@ -146,6 +146,7 @@ impl<'a> Request<'a> {
     /// The least time until the rates, pauses and breakers would let this work start. It spends nothing.
     ///
     /// The waiters that are sure to go first are counted. The wait for a slot is not, as nobody knows it.
+    #[must_use]
     pub fn ready_in(self) -> Duration {
         super::Admit::ready_in(self.limiter, self.terms)
     }

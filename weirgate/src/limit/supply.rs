@@ -23,7 +23,7 @@ pub enum Supply {
 }
 
 /// What a limiter's work could use, at one instant. See [`Limiter::demand`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Demand {
     /// The counts at that instant.

@@ -16,6 +16,7 @@ use crate::queue::Ticket;
 
 /// Whom a quota that is kept outside the limiter holds back, and for how long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Pause {
     /// All work, as by [`Limiter::pause`].
     All(Duration),

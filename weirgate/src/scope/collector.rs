@@ -15,6 +15,7 @@ use crate::sync::Mutex;
 
 /// Which outcome of a child ends the scope, besides a panic.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(unnameable_types, reason = "only in hidden items of a sealed trait")]
 pub enum Ends {
     OnError,
     OnValue,
@@ -23,6 +24,7 @@ pub enum Ends {
 }
 
 #[derive(Debug)]
+#[allow(unnameable_types, reason = "only in hidden items of a sealed trait")]
 pub struct Verdict<P, E> {
     /// The outcome of the child that stopped the scope.
     pub(super) decisive: Option<Outcome<P, E>>,

@@ -149,6 +149,7 @@ impl<R: Rule<B, P, E>, B, P, E> Rule<B, P, E> for Timed<R> {
 }
 
 mod sealed {
+    #[allow(unnameable_types, reason = "sealed")]
     pub trait Sealed {}
     impl Sealed for super::FailFast {}
     impl<T> Sealed for super::Gather<T> {}

@@ -234,7 +234,9 @@ impl Shared {
             self.take_newest().zip(portions.pop())
         {
             let time = portion.allow(spent);
-            let step = report.steps.push_mut(step);
+            let index = report.steps.len();
+            report.steps.push(step);
+            let step = &mut report.steps[index];
             closer.run(step, time, &self.hurry).await;
             spent += step.elapsed;
             #[cfg(feature = "metrics")]

@@ -7,8 +7,8 @@ mod hint;
 mod ops;
 mod read_ahead;
 
-pub use crate::fan_out::Weighed;
-pub use concurrent::MapConcurrent;
+pub use crate::fan_out::{Items, Weighed, terminal};
+pub use concurrent::{AnyOrder, MapConcurrent, PerKey};
 pub use cpu::MapCpu;
 pub use ext::{FlowExt, MapPerKey};
 pub use ops::{

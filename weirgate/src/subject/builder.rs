@@ -80,6 +80,17 @@ pub struct SubjectBuilder<T, E = Infallible> {
     error: PhantomData<fn() -> E>,
 }
 
+// By hand, since a derive would ask for `E: Clone`.
+impl<T: Clone, E> Clone for SubjectBuilder<T, E> {
+    fn clone(&self) -> Self {
+        Self {
+            initial: self.initial.clone(),
+            name: self.name.clone(),
+            ..*self
+        }
+    }
+}
+
 impl<T, E> SubjectBuilder<T, E> {
     #[track_caller]
     fn new(capacity: usize) -> Self {

@@ -112,17 +112,19 @@ impl<T> Log<T> {
         if let Some(max_age) = self.max_age {
             self.emitted_at.drain(..self.emitted_at.len() - self.kept);
             let now = Instant::now();
-            let is_too_old = |at: &mut Instant| now - *at >= max_age;
-            while self.emitted_at.pop_front_if(is_too_old).is_some() {}
+            let is_too_old = |at: &Instant| now - *at >= max_age;
+            while self.emitted_at.front().is_some_and(is_too_old) {
+                self.emitted_at.pop_front();
+            }
             self.kept = self.emitted_at.len();
             shrink_if_sparse(&mut self.emitted_at);
         }
         while self.entries.len() > self.kept {
             let is_lost = self.head() < self.floor;
-            let is_unneeded = |entry: &mut Entry<T>| is_lost || entry.readers == 0;
-            let Some(entry) = self.entries.pop_front_if(is_unneeded) else {
+            if !is_lost && self.entries[0].readers > 0 {
                 break;
-            };
+            }
+            let entry = self.entries.pop_front().expect("the log is not empty");
             if entry.readers > 0 {
                 *self.readers_at(self.head()) += entry.readers;
             }

@@ -21,6 +21,7 @@ pub trait Running<T>:
     fn from_future(future: Self::IntoFuture) -> Self;
 }
 
+#[allow(unnameable_types, reason = "sealed")]
 pub trait Sealed {}
 impl<T> Sealed for Task<T> {}
 impl<T> Sealed for Deferred<T> {}

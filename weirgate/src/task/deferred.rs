@@ -250,7 +250,7 @@ impl<T: Clone + Send + Sync + 'static> Deferred<T> {
                 pin!(coop::unconstrained(running)).poll(&mut PollContext::from_waker(readers))
         {
             *task = None;
-            _ = self.0.outcome.set(outcome.flatten());
+            _ = self.0.outcome.set(outcome.and_then(|result| result));
         }
         self.0.outcome.get()
     }

@@ -7,4 +7,4 @@ mod map_concurrent;
 mod order;
 
 pub use map_concurrent::MapConcurrent;
-pub(super) use order::{AnyOrder, PerKey};
+pub use order::{AnyOrder, PerKey};

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+#[allow(unnameable_types, reason = "sealed")]
 pub trait Order<T> {
     /// Whether a busy lane may be given more items.
     const QUEUES: bool;
@@ -21,7 +22,7 @@ pub trait Order<T> {
     fn shrink(&mut self) {}
 }
 
-/// No item waits for another.
+/// Marks a [`MapConcurrent`](super::MapConcurrent) in which no item waits for another.
 #[derive(Debug)]
 pub struct AnyOrder;
 
@@ -29,7 +30,8 @@ impl<T> Order<T> for AnyOrder {
     const QUEUES: bool = false;
 }
 
-/// An item waits for the earlier ones with its key.
+/// Marks a [`MapConcurrent`](super::MapConcurrent) in which an item waits for the earlier ones with
+/// its key.
 #[derive(Debug)]
 pub struct PerKey<G, K> {
     key_of: G,
