@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use weirgate::{Limiter, LimiterBuilder};
+use weirgate::{Limiter, LimiterBuilder, Rate};
 
 use crate::fleet::Handle;
 use crate::link::{Deployment, Link};
 use crate::member::Member;
-use crate::script::MOST_SLOTS;
+use crate::rate::{self, Rules};
+use crate::script::{MOST_SLOTS, key_prefix};
 use crate::shared::Shared;
 use crate::{ConnectError, FleetLimiter};
 
@@ -25,6 +26,7 @@ pub struct FleetBuilder {
     limit: usize,
     queue: usize,
     local: LimiterBuilder,
+    rates: Rules,
     lease: Duration,
     outage_share: Option<usize>,
 }
@@ -37,6 +39,7 @@ impl FleetBuilder {
             name,
             limit: limit.min(MOST_SLOTS),
             queue,
+            rates: Rules::default(),
             lease: DEFAULT_LEASE,
             outage_share: None,
         }
@@ -62,6 +65,28 @@ impl FleetBuilder {
     /// As [`LimiterBuilder::max_wait`].
     pub fn max_wait(mut self, wait: Duration) -> Self {
         self.local = self.local.max_wait(wait);
+        self
+    }
+
+    /// Starts work no faster than `rate` in the whole fleet. Give several, and each is kept.
+    ///
+    /// It is as strict as [`LimiterBuilder::rate`], and counts the starts of all members that have a
+    /// rate of the same period. While the server cannot be reached, work that has a rate to pass gets
+    /// [`Unavailable`](crate::FleetError::Unavailable), even under an
+    /// [`outage_share`](Self::outage_share).
+    pub fn rate(mut self, rate: Rate) -> Self {
+        self.local = self.local.rate(rate);
+        self.rates.add_rate(rate);
+        self
+    }
+
+    /// Gives each [`key`](crate::Request::key) a [`rate`](Self::rate) of its own in the whole fleet.
+    /// Give several, and each is kept.
+    ///
+    /// Members know a key by its [`Hash`], so all have to use one type for it.
+    pub fn key_rate(mut self, rate: Rate) -> Self {
+        self.local = self.local.key_rate(rate);
+        self.rates.add_key_rate(rate);
         self
     }
 
@@ -129,6 +154,7 @@ impl FleetBuilder {
     pub async fn connect_with(self, deployment: Deployment) -> Result<FleetLimiter, ConnectError> {
         let link = Link::new(deployment, &self.name, self.lease)?;
         let shared = Arc::new(Shared::new(self.local.build(), self.queue));
+        let primary = link.primary();
         let member = Member::join(
             shared.clone(),
             link,
@@ -141,6 +167,12 @@ impl FleetBuilder {
         tokio::spawn(member.run(receiver));
         #[cfg(feature = "metrics")]
         crate::gauges::start(shared.clone());
-        Ok(FleetLimiter(Arc::new(Handle { shared, changes })))
+        let (prefix, left) = (key_prefix(&self.name), shared.left.clone());
+        let rates = rate::spawn(self.rates, primary, &prefix, self.lease, left);
+        Ok(FleetLimiter(Arc::new(Handle {
+            shared,
+            changes,
+            rates,
+        })))
     }
 }

@@ -10,6 +10,7 @@ use weirgate::shutdown::Resource;
 use weirgate::{Admit, CloseError, Drained, Rejected, Stats, Terms};
 
 use crate::member::LimitChange;
+use crate::rate::Rates;
 use crate::script::MOST_SLOTS;
 use crate::shared::{Shared, lock};
 use crate::{Acquire, ConnectError, FleetBuilder, FleetError, FleetPermit, FleetStatus, Revoked};
@@ -27,6 +28,7 @@ pub struct FleetLimiter(pub(crate) Arc<Handle>);
 pub(crate) struct Handle {
     pub(crate) shared: Arc<Shared>,
     pub(crate) changes: mpsc::Sender<LimitChange>,
+    pub(crate) rates: Option<Arc<Rates>>,
 }
 
 impl FleetLimiter {
@@ -187,6 +189,10 @@ impl Admit for FleetLimiter {
             FleetError::Unavailable => Some(Rejected::Unavailable),
             FleetError::LeaseLost => None,
         }
+    }
+
+    fn ready_in(&self, terms: Terms) -> Duration {
+        self.0.shared.local.ready_in(terms)
     }
 
     fn revoked(permit: &FleetPermit) -> Revoked {

@@ -24,6 +24,7 @@ mod lease;
 mod link;
 mod member;
 mod permit;
+mod rate;
 mod request;
 mod script;
 mod shared;

@@ -7,11 +7,12 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 use tokio_util::sync::WaitForCancellationFutureOwned;
-use weirgate::{Admit, Permit, Terms};
+use weirgate::{Permit, Tentative, Terms};
 
 use crate::FleetError;
 use crate::fleet::Handle;
 use crate::lease::Lease;
+use crate::rate::Turn;
 use crate::shared::lock;
 
 /// Tells the member, when it is dropped, that a caller has gone.
@@ -28,7 +29,9 @@ pin_project! {
     #[must_use = "futures do nothing unless awaited"]
     pub struct Acquire {
         #[pin]
-        local: weirgate::Acquire,
+        local: Tentative,
+        // Only in a fleet that has rates.
+        turn: Option<Turn>,
         // The lease of the first poll. A slot that was granted under it is no good under another.
         lease: Option<Arc<Lease>>,
         wake_on_drop: Option<WakeOnDrop>,
@@ -38,8 +41,12 @@ pin_project! {
 impl Acquire {
     #[track_caller]
     pub(crate) fn new(handle: &Arc<Handle>, terms: Terms) -> Self {
+        let shared = &handle.shared;
+        let turn = handle.rates.clone().map(|rates| Turn::new(rates, &terms));
+        let queue = turn.as_ref().map_or(usize::MAX, |_| shared.queue);
         Self {
-            local: handle.shared.local.admit(terms),
+            local: shared.local.tentative(terms, queue),
+            turn,
             lease: None,
             wake_on_drop: Some(WakeOnDrop(handle.clone())),
         }
@@ -50,14 +57,19 @@ impl Future for Acquire {
     type Output = Result<FleetPermit, FleetError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
+        let mut this = self.project();
         let wake_on_drop = this.wake_on_drop.as_ref();
         let WakeOnDrop(handle) = wake_on_drop.expect("`Acquire` polled after it ended");
         let shared = &handle.shared;
         let lease = this
             .lease
             .get_or_insert_with(|| lock(&shared.lease).clone());
-        Poll::Ready(match this.local.poll(cx) {
+        let on_put_back = || shared.wake_if(&shared.minds_releases);
+        let poll = match this.turn {
+            Some(turn) => turn.poll(this.local.as_mut(), cx, on_put_back),
+            None => this.local.as_mut().poll_slots(cx),
+        };
+        Poll::Ready(match poll.map_ok(|()| this.local.confirm()) {
             Poll::Pending => {
                 // Not only at the first poll, which does not queue if its deadline has passed.
                 shared.wake_if(&shared.minds_arrivals);

@@ -107,8 +107,7 @@ pub(crate) struct ScriptClient {
 
 impl ScriptClient {
     pub(crate) fn new(name: &str, database: i64, lease: Duration) -> Self {
-        let name = utf8_percent_encode(name, ESCAPED);
-        let prefix = format!("weirgate:{FORMAT}:{{fleet:{name}}}");
+        let prefix = key_prefix(name);
         Self {
             keys: KEYS.map(|key| format!("{prefix}:{key}")),
             fleet_channel: format!("{prefix}:news:{database}"),
@@ -180,4 +179,10 @@ impl ScriptClient {
             is_admitting: is_closed == 0,
         })
     }
+}
+
+/// What all the keys of the fleet `name` begin with.
+pub(crate) fn key_prefix(name: &str) -> String {
+    let name = utf8_percent_encode(name, ESCAPED);
+    format!("weirgate:{FORMAT}:{{fleet:{name}}}")
 }

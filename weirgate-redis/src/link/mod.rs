@@ -22,6 +22,5 @@ mod tls;
 
 pub use deployment::{Credentials, Deployment};
 pub use error::ConnectError;
-#[allow(unused_imports)]
 pub(crate) use primary::Primary;
 pub(crate) use subscriber::Link;

@@ -55,7 +55,6 @@ impl Primary {
     /// Runs a script whose keys all carry the fleet's hash tag, and logs a failure if its cause is new.
     ///
     /// The script runs at most once. After an error it may have run, or may yet.
-    #[allow(dead_code)]
     pub(crate) async fn run<T: FromRedisValue>(
         &self,
         script: &ScriptInvocation<'_>,

@@ -43,7 +43,6 @@ impl Link {
     }
 
     /// The same connection for another script, whose failures are counted apart.
-    #[allow(dead_code)]
     pub(crate) fn primary(&self) -> Primary {
         self.primary.for_another_script()
     }

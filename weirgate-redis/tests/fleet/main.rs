@@ -19,6 +19,7 @@ mod gauges;
 mod layers;
 mod limits;
 mod outage_share;
+mod rates;
 mod refusals;
 mod released;
 mod sharing;

@@ -338,10 +338,14 @@ impl<W> Admission<W> {
         self.queue.new_ticket()
     }
 
-    /// Takes back the slots of work that did not start after all. False if it cannot wait until `due`.
-    pub(super) fn undo_start(&mut self, terms: &Terms, hold: &Hold, due: Option<Instant>) -> bool {
+    /// Takes back the slots of work that did not start after all.
+    pub(super) fn undo_start(&mut self, terms: &Terms, hold: &Hold) {
         self.end_quotas(None, terms, hold, false);
         self.vacate(None, terms);
+    }
+
+    /// Whether the quotas may let such work start by `due`, if it is first in line.
+    pub(super) fn may_start_by(&mut self, terms: &Terms, due: Option<Instant>) -> bool {
         let wait = self.quotas().ready_in(terms, Ahead::default());
         due.is_none_or(|due| wait <= due.saturating_duration_since(Instant::now()))
     }

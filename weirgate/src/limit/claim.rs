@@ -235,7 +235,8 @@ impl<S: SharedRef> Claim<S> {
         let waiter = Waiter::Caller(waker.clone(), self.terms.clone());
         let queued = self.shared.edit(|state, effects| {
             state.pause(&self.shared.grants, key, time);
-            if !state.admission.undo_start(terms, &hold, due) {
+            state.admission.undo_start(terms, &hold);
+            if !state.admission.may_start_by(terms, due) {
                 state.admission.unstarted.count_refusal(Rejected::Throttled);
                 return Err(Rejected::Throttled);
             }
@@ -248,9 +249,18 @@ impl<S: SharedRef> Claim<S> {
         self.record = queued.is_ok().then(|| self.new_record(true));
     }
 
+    /// Gives back slots that were not used, and counts the work as refused.
+    pub(super) fn refuse(&mut self, reason: Rejected) {
+        self.shared.edit(|state, _| {
+            state.admission.undo_start(self.terms(), &self.hold);
+            state.admission.unstarted.count_refusal(reason);
+        });
+        self.end_wait(Err(reason));
+    }
+
     /// See [`State::bound_throttled`].
     pub(super) fn bound_throttled(&self, places: usize) {
-        if self.shared.lock().admission.queued() > places {
+        if places < usize::MAX && self.shared.lock().admission.queued() > places {
             self.shared
                 .edit(|state, effects| state.bound_throttled(self.terms(), places, effects));
         }

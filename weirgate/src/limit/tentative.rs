@@ -28,7 +28,7 @@ impl Limiter {
     /// Waits for slots, for work that then has to pass a quota which is kept elsewhere.
     ///
     /// This is for a limiter that is shared between processes. Work that waits for a rate or a pause
-    /// has only `queue` places, whatever [`set_bounds`](Self::set_bounds) gives to other work.
+    /// has only `queue` places, whatever [`set_supply`](Self::set_supply) gives to other work.
     #[track_caller]
     pub fn tentative(&self, terms: Terms, queue: usize) -> Tentative {
         Tentative {
@@ -116,6 +116,19 @@ impl Tentative {
             Pause::Key(time) => (terms.key, time),
         };
         claim.put_back(ticket, pause, due, *this.queue, cx.waker());
+        *this.has_slots = false;
+    }
+
+    /// Gives the slots back, and counts the work as refused. [`poll_slots`](Self::poll_slots) then
+    /// gives `reason`.
+    ///
+    /// # Panics
+    ///
+    /// If it does not have its slots.
+    pub fn refuse(self: Pin<&mut Self>, reason: Rejected) {
+        assert!(self.has_slots, "`Tentative` has no slots");
+        let this = self.project();
+        this.claim.as_mut().expect(CONFIRMED).refuse(reason);
         *this.has_slots = false;
     }
 
