@@ -25,6 +25,7 @@ flagged! { clippy::disallowed_methods:
     try_join_all { _ = future::try_join_all([ready(Ok::<(), ()>(()))]).await; }
     buffered { stream::iter([ready(())]).buffered(2).next().await; }
     buffer_unordered { stream::iter([ready(())]).buffer_unordered(2).next().await; }
+    chunks { stream::iter([()]).chunks(2).next().await; }
     blocking_sleep { std::thread::sleep(Duration::ZERO); }
 }
 

@@ -4,15 +4,20 @@ use std::cell::Cell;
 use std::error::Error;
 use std::fmt::Debug;
 use std::future::{Ready, ready};
+use std::iter::{Once, Repeat, once};
 use std::marker::PhantomPinned;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures::{Stream, stream};
+use weirgate::stream::Items;
+use weirgate::stream::terminal::{Collect, Plain};
 use weirgate::{
-    AllFailed, Any, Child, DeadlineExceeded, Deferred, Drained, FlowExt, Gather, Limiter, Outcome,
-    Panic, Permit, Pool, Race, Rejected, Scope, Stats, Task, TaskError, TaskGroup, Timeout, Totals,
-    any, context, fan_out, first_success, race, scope, supervised, timeout, zip,
+    AllFailed, Any, Breaker, Child, DeadlineExceeded, Deferred, Demand, Drained, Dump,
+    FanOutFuture, FlowExt, Gather, Limiter, Outcome, Panic, Pause, Permit, Place, Pool,
+    PoolBuilder, PoolRequest, Race, Rate, Rejected, RetryBudgetBuilder, Scope, Stats,
+    SubjectBuilder, Supply, Task, TaskError, TaskGroup, TaskGroupBuilder, Tentative, Timeout,
+    Totals, Tries, any, context, fan_out, first_success, race, scope, supervised, timeout, zip,
 };
 
 /// A value that is `Send` and nothing more.
@@ -22,6 +27,7 @@ fn shareable<T: Send + Sync + Unpin + Debug + 'static>() {}
 fn plain_data<T: Send + Sync + Clone + PartialEq + Debug + 'static>() {}
 fn error<T: Error + Send + Sync + Clone + PartialEq + 'static>() {}
 fn copy<T: Copy>() {}
+fn builder<T: Send + Sync + Clone + Debug>() {}
 fn movable<T: Send + Unpin + Debug + 'static>() {}
 fn send_and_sync<T: Send + Sync>() {}
 fn send(_: impl Future + Send) {}
@@ -40,6 +46,9 @@ fn handles_cross_threads() {
     shareable::<Scope<'static, OnlySend>>();
     shareable::<Scope<'static, OnlySend, Gather<OnlySend>>>();
     shareable::<Child<OnlySend>>();
+    shareable::<Place>();
+    shareable::<context::Snapshot>();
+    shareable::<Tries<Repeat<Duration>>>();
 }
 
 #[test]
@@ -49,6 +58,7 @@ fn named_futures_cross_threads() {
     shareable::<context::WithValue<Ready<u8>>>();
     // It holds a timer, so like Tokio's it must be pinned.
     send_and_sync::<Timeout<Ready<u8>, u8>>();
+    send_and_sync::<Tentative>();
 }
 
 #[test]
@@ -63,6 +73,28 @@ fn errors_and_reports_are_plain_values() {
     plain_data::<Stats>();
     plain_data::<Totals>();
     plain_data::<Drained>();
+    plain_data::<Rate>();
+    plain_data::<Breaker>();
+    plain_data::<Dump>();
+    plain_data::<Supply>();
+    plain_data::<Demand>();
+    plain_data::<Pause>();
+}
+
+#[test]
+fn builders_can_be_cloned_and_shared() {
+    builder::<TaskGroupBuilder>();
+    builder::<PoolBuilder>();
+    builder::<PoolRequest<'_>>();
+    builder::<RetryBudgetBuilder>();
+    builder::<SubjectBuilder<u8, std::io::Error>>();
+}
+
+#[test]
+fn the_future_of_a_fan_out_can_be_named() {
+    type Call = fn(u8) -> Ready<u8>;
+    let _: FanOutFuture<Items<Once<u8>>, Call, Ready<u8>, u8, Collect<u8>, Plain, Vec<u8>> =
+        fan_out(once(1), 1, ready as Call).collect();
 }
 
 #[tokio::test]
