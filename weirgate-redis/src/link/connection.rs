@@ -42,7 +42,13 @@ impl Connection {
 
     /// Runs `task` for as long as the connection is open.
     pub(super) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.closed.clone().run_until_cancelled_owned(task));
+        let closed = self.closed.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                () = closed.cancelled() => {}
+                () = task => {}
+            }
+        });
     }
 
     pub(super) fn give_up_after(&self, event: impl Future<Output = ()> + Send + 'static) {

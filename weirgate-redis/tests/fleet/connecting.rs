@@ -201,3 +201,14 @@ async fn any_text_names_a_fleet_of_its_own_whose_keys_expire() {
     drop(held);
     until("the keys are gone", || server.keys().is_empty()).await;
 }
+
+/// With both on, rustls panics in a program's own `ClientConfig::builder()`.
+#[test]
+fn the_crate_turns_on_neither_of_rustls_own_providers() {
+    let tree = std::process::Command::new(env!("CARGO"))
+        .args("tree --frozen -p weirgate-redis -e normal --prefix none".split(' '))
+        .output();
+    let tree = String::from_utf8(tree.unwrap().stdout).unwrap();
+    let has = |name| tree.lines().any(|line| line.starts_with(name));
+    assert!(has("rustls ") && !has("ring ") && !has("aws-lc"), "{tree}");
+}

@@ -13,6 +13,7 @@ mod calls;
 mod clock;
 mod connecting;
 mod failover;
+mod fault_run;
 mod faults;
 #[cfg(feature = "metrics")]
 mod gauges;

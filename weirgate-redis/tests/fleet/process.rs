@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, thread};
 
 use tokio::time::sleep;
-use weirgate_redis::FleetLimiter;
+use weirgate_redis::{Deployment, FleetLimiter};
 
 use crate::server::Server;
 use crate::support::{LEASE, join, ms, until};
@@ -162,6 +162,15 @@ async fn a_member_in_another_process_shares_the_limit() {
     assert_eq!((fleet.status().members, fleet.status().held_by_all), (2, 2));
 }
 
+/// A URL, or `sentinel=` or `cluster=` and URLs with commas between them.
+pub fn deployment(text: &str) -> Deployment {
+    match text.split_once('=') {
+        Some(("sentinel", urls)) => Deployment::sentinel(urls.split(','), "main"),
+        Some(("cluster", urls)) => Deployment::cluster(urls.split(',')),
+        _ => Deployment::server(text),
+    }
+}
+
 async fn be_a_member(orders: &str) {
     thread::spawn(|| {
         _ = std::io::stdin().read(&mut [0]);
@@ -176,7 +185,7 @@ async fn be_a_member(orders: &str) {
     let lease = ms(lease.parse().unwrap());
     let builder = FleetLimiter::builder("db", limit.parse().unwrap(), 8).lease(lease);
     let fleet = loop {
-        match builder.clone().connect(url).await {
+        match builder.clone().connect_with(deployment(url)).await {
             Ok(fleet) => break fleet,
             Err(error) => println!("refused: {error} {error:?}"),
         }

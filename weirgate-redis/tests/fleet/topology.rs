@@ -168,6 +168,13 @@ impl Cluster {
         for node in [to, from, others[1]] {
             node.order(&format!("CLUSTER SETSLOT {slot} NODE {}", id(to)));
         }
+        // A replica that took over before it had heard would drop the slot.
+        let target = format!("127.0.0.1:{}", to.port);
+        for node in self.nodes.iter().filter(|node| node.port != to.port) {
+            let reply = || node.try_ask::<()>(&["EXISTS", PREFIX]);
+            let knows = || reply().is_err_and(|error| error.to_string().contains(&target));
+            until("every node has heard", knows).await;
+        }
     }
 }
 
