@@ -9,12 +9,13 @@ use fastrand::Rng;
 use tokio::time::sleep;
 use weirgate_redis::FleetLimiter;
 
-use crate::process::{Process, Work, deployment, now, peak};
+use crate::process::{PER_SECOND, Process, Work, deployment, now, peak};
 use crate::server::{PREFIX, Server};
 use crate::support::{hold, ms, until};
 use crate::topology::{Cluster, Sentinels, in_sync};
 
 const LIMIT: usize = 3;
+const RATE: usize = 25;
 const LEASE: Duration = ms(600);
 
 #[derive(Clone, Copy)]
@@ -79,7 +80,11 @@ async fn run(mut servers: Servers, address: &str) {
     use Fault::*;
     let seed = setting("WEIRGATE_SEED");
     let mut random = Rng::with_seed(seed);
-    let start = |seed| Process::start(address, LIMIT, LEASE, Work::Mixed { seed });
+    let start = |seed| {
+        let mut command = Process::command();
+        command.env(PER_SECOND, RATE.to_string());
+        Process::start_as(command, address, LIMIT, LEASE, Work::Mixed { seed })
+    };
     let mut members: Vec<_> = (0..4).map(|_| start(random.u64(..))).collect();
     let mut spans = Vec::new();
     all_run_again(&members).await;
@@ -129,7 +134,15 @@ async fn run(mut servers: Servers, address: &str) {
     let meta = format!("{PREFIX}:meta");
     let held: usize = servers.primary().await.ask(&["HGET", &meta, "held"]);
     spans.extend(members.iter().flat_map(Process::spans));
-    assert_eq!((held, peak(&spans)), (LIMIT, LIMIT as i32), "seed {seed}");
+    assert_eq!(held, LIMIT, "seed {seed}");
+    assert!(peak(&spans) <= LIMIT as i32, "seed {seed}");
+    // A call that has its slot can be held up before it reads the clock.
+    let seconds: Vec<_> = spans
+        .iter()
+        .map(|span| (span.0, span.0 + 1_000_000))
+        .collect();
+    println!("peak {}, busiest second {}", peak(&spans), peak(&seconds));
+    assert!(peak(&seconds) <= (RATE + LIMIT) as i32, "seed {seed}");
 }
 
 #[tokio::test]

@@ -14,6 +14,8 @@ use crate::server::Server;
 use crate::support::{LEASE, join, ms, until};
 
 const ORDERS: &str = "WEIRGATE_TEST_MEMBER";
+/// Gives a member a rate as well.
+pub const PER_SECOND: &str = "WEIRGATE_TEST_PER_SECOND";
 const ENTRY: &str = "process::a_member_in_another_process_shares_the_limit";
 
 /// What a member's callers do, over and over.
@@ -184,6 +186,10 @@ async fn be_a_member(orders: &str) {
     };
     let lease = ms(lease.parse().unwrap());
     let builder = FleetLimiter::builder("db", limit.parse().unwrap(), 8).lease(lease);
+    let builder = match env::var(PER_SECOND) {
+        Ok(count) => builder.rate(weirgate::Rate::per_second(count.parse().unwrap())),
+        Err(_) => builder,
+    };
     let fleet = loop {
         match builder.clone().connect_with(deployment(url)).await {
             Ok(fleet) => break fleet,

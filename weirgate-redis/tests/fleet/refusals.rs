@@ -29,6 +29,8 @@ async fn the_documented_acl_is_enough_on_a_cluster() {
         node.order(documented_acl());
     }
     let builder = FleetLimiter::builder("db", 1, 1).lease(SHORT_LEASE);
+    let rate = weirgate::Rate::per_second(100);
+    let builder = builder.rate(rate).key_rate(rate);
     let urls = cluster.urls().into_iter().map(|url| as_app(&url));
     let fleet = builder.connect_cluster(urls).await.unwrap();
     drop(insist(&fleet).await);
@@ -41,7 +43,11 @@ async fn the_documented_acl_is_enough_on_a_cluster() {
 #[tokio::test]
 async fn connect_names_each_command_of_the_scripts_that_the_acl_lacks() {
     let server = Server::fresh();
-    let scripts = [include_str!("../../src/sync.lua")].concat();
+    let scripts = [
+        include_str!("../../src/sync.lua"),
+        include_str!("../../src/rate/rate.lua"),
+    ]
+    .concat();
     let calls = scripts.split("redis.call('").skip(1);
     let mut commands: Vec<_> = calls.map(|call| call.split('\'').next().unwrap()).collect();
     if server
