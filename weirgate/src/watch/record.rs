@@ -91,6 +91,8 @@ impl Record {
         _ = SPARES.try_with(|spares| {
             let mut spares = spares.borrow_mut();
             if spares.len() < MOST_SPARES {
+                let room = MOST_SPARES - spares.len();
+                spares.reserve_exact(room);
                 spares.push(self.0);
             }
         });
