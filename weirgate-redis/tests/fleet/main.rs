@@ -8,6 +8,7 @@ mod starting;
 mod support;
 mod topology;
 
+mod auto_traits;
 mod calls;
 #[cfg(target_os = "linux")]
 mod clock;

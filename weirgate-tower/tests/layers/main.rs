@@ -4,6 +4,7 @@
 mod support;
 
 mod admission;
+mod auto_traits;
 mod bodies;
 mod grpc;
 mod grpc_web;
