@@ -9,6 +9,7 @@ use super::error::ConnectError;
 #[derive(Clone)]
 pub(super) struct Node {
     pub(super) address: ConnectionAddr,
+    #[cfg_attr(not(feature = "tls"), allow(dead_code))]
     pub(super) is_tls: bool,
     pub(super) settings: RedisConnectionInfo,
 }
