@@ -41,7 +41,7 @@ pub(super) struct Ledger {
     /// Unused starts that the server has yet to hear of.
     refunds: Vec<(Name, Batch, u64)>,
     /// The server may not have logged the batches of earlier statements where it said.
-    first_refundable: u64,
+    pub(super) first_refundable: u64,
     /// Until when callers are refused without another attempt to reach the server.
     pub(super) down_until: Option<Instant>,
     pub(super) has_left: bool,
@@ -205,9 +205,8 @@ impl Ledger {
         self.batch_ends.front().map(|it| it.0)
     }
 
-    /// All that was granted after statement `seen`, to declare in statement `number`.
-    pub(super) fn declare(&mut self, seen: u64, number: u64) -> Vec<(Name, Vec<(Instant, u64)>)> {
-        self.first_refundable = number;
+    /// All that was granted after statement `seen`.
+    pub(super) fn declare(&self, seen: u64) -> Vec<(Name, Vec<(Instant, u64)>)> {
         let of_keys = self.of_keys.iter().map(|(key, it)| (Some(*key), it));
         let accounts = of_keys.chain([(None, &self.of_all)]);
         let spent = accounts.map(|(name, it)| (name, it.history.after(seen)));

@@ -11,12 +11,14 @@
 --
 -- Times are in microseconds. A rate is { count, period, burst }, and no two of an account have one period.
 
-local store, member = KEYS[1], 'm:' .. ARGV[1]
+local store, slots_meta, member = KEYS[1], KEYS[2], 'm:' .. ARGV[1]
 local number, confirmed, life, grace, recovery, rules, clock, history, asks = unpack(cjson.decode(ARGV[2]))
 
 local EXACT_ENTRIES, STEPS = 64, 128
 -- How late a member's timer can be expected to fire, and how late its statement to arrive.
 local TIMER_LAG, TRANSIT = 3000, 10000
+-- How long free starts are kept for a member that waits. It may have a lower count, or not know of a refund.
+local KEPT_FOR = 1000000
 
 local function decode(text)
   return text and cmsgpack.unpack(text)
@@ -33,7 +35,8 @@ end
 local time = redis.call('TIME')
 local wall = time[1] * 1000000 + time[2]
 local server = string.match(redis.call('INFO', 'server'), 'run_id:(%w+)') or ''
-local meta = load('meta')
+local stored = load('meta')
+local meta = stored
   or { born = wall, server = server, offset = 0, last = 0, opens = 0, ends = 0, cursor = '0', unswept = 0 }
 
 local now = wall + meta.offset
@@ -59,8 +62,16 @@ local seen = (load(member) or { 0, 0 })[2]
 if number <= seen then
   return redis.error_reply('STALE a later statement has arrived')
 end
+local closed_for = math.min(longest + life, recovery)
 if meta.server ~= server or seen < confirmed then
-  meta.server, meta.opens = server, math.max(meta.opens, now + math.min(longest + life, recovery))
+  meta.server, meta.opens = server, math.max(meta.opens, now + closed_for)
+elseif not stored then
+  -- A newcomer cannot tell that the store was lost, but `sync.lua` knows of a restart or a flush.
+  local known_server, opens = unpack(redis.call('HMGET', slots_meta, 'server', 'opens'))
+  if known_server == server then
+    closed_for = math.min(closed_for, (tonumber(opens) or 0) * 1000 - wall)
+  end
+  meta.opens = now + closed_for
 end
 
 local function finish(answers)
@@ -120,6 +131,10 @@ local function spend(rate, window, at, amount)
 end
 
 local function refund(rate, window, at, amount)
+  -- Its own entry may have gone, and the rounded one would be that of other starts.
+  if at + rate[2] <= now then
+    return
+  end
   local times, amounts, later = window[2], window[3], rounded(at, rate[2])
   local found
   for index = #times, 1, -1 do
@@ -212,7 +227,13 @@ for _, ask in ipairs(asks) do
   end
   free = math.max(free, 0)
 
-  local share = math.floor(free / (#line + 1)) + (place < free % (#line + 1) and 1 or 0)
+  local sharers, ahead = 1, 0
+  for index, waiter in ipairs(line) do
+    if waiter[2] <= now + KEPT_FOR then
+      sharers, ahead = sharers + 1, ahead + (index <= place and 1 or 0)
+    end
+  end
+  local share = math.floor(free / sharers) + (ahead < free % sharers and 1 or 0)
   -- Starts that nobody waits for yet are kept from others for a while, so they are a small part.
   local granted = math.min(wanted, share, needed + math.floor(share / 8))
   if granted > 0 then

@@ -72,7 +72,7 @@ struct Reading {
 
 pub(super) struct ScriptClient {
     pub(super) primary: Primary,
-    key: String,
+    keys: [String; 2],
     member: String,
     rules: String,
     recovery: Duration,
@@ -84,7 +84,7 @@ impl ScriptClient {
         let rate = |it: &Rate| list([it.count(), micros(it.period()), it.max_burst()]);
         Self {
             primary,
-            key: format!("{prefix}:rates"),
+            keys: ["rates", "meta"].map(|key| format!("{prefix}:{key}")),
             member: uuid::Uuid::new_v4().simple().to_string(),
             rules: list([&rules.of_all, &rules.of_keys].map(|it| list(it.iter().map(rate)))),
             recovery,
@@ -94,7 +94,7 @@ impl ScriptClient {
 
     pub(super) async fn send(&mut self, statement: Statement<'_>) -> Result<Reply, ConnectError> {
         let sent = Instant::now();
-        let mut call = RATE.key(&self.key);
+        let mut call = RATE.key(&self.keys);
         call.arg(&self.member).arg(self.encode(&statement, sent));
         let (seen, born, now, answers): (u64, u64, u64, Vec<Vec<u64>>) =
             self.primary.run(&call, REPLY_TIMEOUT).await?;

@@ -115,7 +115,7 @@ impl Task {
             (self.confirmed, self.must_declare) = (0, false);
         }
         let history = match self.must_declare {
-            true => lock(&self.rates.ledger).declare(self.confirmed, number),
+            true => lock(&self.rates.ledger).declare(self.confirmed),
             false => Vec::new(),
         };
         let statement = Statement {
@@ -130,6 +130,8 @@ impl Task {
         let (wakers, next) = match reply {
             Ok(reply) if reply.seen < self.confirmed => {
                 (self.confirmed, self.must_declare) = (reply.seen, true);
+                // The declaration leaves unused starts out, so a refund would take them off twice.
+                ledger.first_refundable = number;
                 (Vec::new(), sent)
             }
             Ok(reply) => {

@@ -353,3 +353,29 @@ async fn idle_keys_expire_and_the_log_stays_short() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_member_that_is_told_to_wait_long_keeps_no_starts_from_others() {
+    let server = Server::settled();
+    let join = |count| member(0).rate(Rate::per_hour(count)).connect(server.url());
+    let (low, high) = (join(1).await.unwrap(), join(3).await.unwrap());
+    high.run(async {}).await.unwrap();
+    assert_eq!(use_up(&low).await, 0);
+    assert_eq!(use_up(&high).await, 2);
+}
+
+#[tokio::test]
+async fn a_newcomer_with_an_outage_share_gets_no_start_from_a_server_that_lost_the_rates() {
+    let server = Server::settled();
+    let builder = member(0).rate(Rate::per_hour(1));
+    let old = builder.clone().connect(server.url()).await.unwrap();
+    old.run(async {}).await.unwrap();
+    let join = async |server: &Server| {
+        let builder = builder.clone().outage_share(2);
+        builder.connect(server.url()).await.unwrap()
+    };
+    server.ask::<()>(&["FLUSHALL"]);
+    for server in [&server, &Server::fresh()] {
+        assert_eq!(soon(join(server).await.run(async {})).await, Err(THROTTLED));
+    }
+}
