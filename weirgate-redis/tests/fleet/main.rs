@@ -25,4 +25,5 @@ mod rates;
 mod refusals;
 mod released;
 mod sharing;
+mod together;
 mod weights;

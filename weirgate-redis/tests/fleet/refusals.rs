@@ -12,13 +12,13 @@ use crate::support::*;
 use crate::topology::{Cluster, primary};
 
 /// The manual's command, which makes the user `app` with the password `secret`.
-fn documented_acl() -> &'static str {
+pub fn documented_acl() -> &'static str {
     let page = include_str!("../../../docs/fleet.md");
     let from = &page[page.find("ACL SETUSER").unwrap()..];
     &from[..from.find("```").unwrap()]
 }
 
-fn as_app(url: &str) -> String {
+pub fn as_app(url: &str) -> String {
     url.replace("//", "//app:secret@")
 }
 
