@@ -240,7 +240,9 @@ async fn a_throttled_key_holds_no_slot_and_holds_up_no_other() {
 #[tokio::test]
 async fn waiters_keep_their_order() {
     let server = Server::settled();
-    let (a, b) = pair(member(64).rate(Rate::new(4, ms(100))), &server).await;
+    // Callers that have their slots at the same time may start in any order.
+    let builder = FleetLimiter::builder("db", 1, 64).lease(LEASE);
+    let (a, b) = pair(builder.rate(Rate::new(4, ms(100))), &server).await;
     let (order, mut callers) = (Arc::<Mutex<Vec<_>>>::default(), JoinSet::new());
     for index in 0..16 {
         let (a, b, order) = (a.clone(), b.clone(), order.clone());
