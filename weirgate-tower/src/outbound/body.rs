@@ -2,21 +2,22 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 use weirgate::{Limiter, Revoked};
 
 use super::host::Host;
+use super::unread::WhileRead;
 use crate::held::Held;
 use crate::{BoxError, PermitRevoked};
 
 pin_project! {
     /// The body of a response from an [`Outbound`](crate::Outbound).
     ///
-    /// It holds the slot until it ends or is dropped. If the permit is revoked, reading it fails
-    /// with [`PermitRevoked`]. Any other error is the inner body's, boxed.
+    /// It holds the slot until it ends, is dropped or goes unread for a second. If the permit is revoked,
+    /// reading it fails with [`PermitRevoked`]. Any other error is the inner body's, boxed.
     pub struct OutboundBody<B> {
         // `None` once revoked. Before the permit, so that it is dropped first.
         #[pin]
@@ -26,15 +27,15 @@ pin_project! {
 }
 
 struct Receiving {
-    held: Held<Limiter>,
+    permit: WhileRead,
     host: Host,
     /// Boxed, so that the body is `Unpin` if the inner one is.
     revoked: Option<Pin<Box<Revoked>>>,
 }
 
 impl Receiving {
-    fn is_revoked(&mut self, cx: &mut Context<'_>) -> bool {
-        let listen = || Box::pin(self.held.revoked());
+    fn is_revoked(&mut self, held: &Held<Limiter>, cx: &mut Context<'_>) -> bool {
+        let listen = || Box::pin(held.revoked());
         let revoked = self.revoked.get_or_insert_with(listen);
         revoked.as_mut().poll(cx).is_ready()
     }
@@ -42,14 +43,13 @@ impl Receiving {
 
 impl<B: Body> OutboundBody<B> {
     pub(super) fn new(body: B, held: Held<Limiter>, host: Host) -> Self {
-        let revoked = None;
-        let receiving = Receiving {
-            held,
+        let receiving = (!body.is_end_stream()).then(|| Receiving {
+            permit: WhileRead::new(held),
             host,
-            revoked,
-        };
+            revoked: None,
+        });
         Self {
-            receiving: (!body.is_end_stream()).then_some(receiving),
+            receiving,
             body: Some(body),
         }
     }
@@ -64,34 +64,42 @@ impl<B: Body<Error: Into<BoxError>>> Body for OutboundBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, BoxError>>> {
         let mut this = self.project();
-        if let Some(mut receiving) = this.receiving.take_if(|it| it.is_revoked(cx)) {
-            this.body.set(None);
-            receiving.held.mark_aborted();
-            return Poll::Ready(Some(Err(PermitRevoked.into())));
-        }
-        let Some(mut body) = this.body.as_pin_mut() else {
+        let Some(mut body) = this.body.as_mut().as_pin_mut() else {
             return Poll::Ready(None);
         };
-        let frame = ready!(body.as_mut().poll_frame(cx));
-        if let Some(Receiving { held, host, .. }) = this.receiving {
-            let is_over = match &frame {
-                Some(Ok(frame)) => {
-                    if let Some(trailers) = frame.trailers_ref() {
-                        host.heed_grpc_status(trailers, held);
-                    }
-                    frame.is_trailers() || body.is_end_stream()
-                }
-                Some(Err(_)) => {
-                    held.mark_failed();
-                    true
-                }
-                None => true,
-            };
-            if is_over {
-                *this.receiving = None;
-            }
+        let held = this
+            .receiving
+            .as_mut()
+            .and_then(|it| Some((it.permit.take()?, it)));
+        let Some((mut held, receiving)) = held else {
+            return body.poll_frame(cx).map_err(Into::into);
+        };
+        if receiving.is_revoked(&held, cx) {
+            this.body.set(None);
+            *this.receiving = None;
+            held.mark_aborted();
+            return Poll::Ready(Some(Err(PermitRevoked.into())));
         }
-        Poll::Ready(frame).map_err(Into::into)
+        let polled = body.as_mut().poll_frame(cx);
+        let is_over = match &polled {
+            Poll::Pending => false,
+            Poll::Ready(Some(Ok(frame))) => {
+                if let Some(trailers) = frame.trailers_ref() {
+                    receiving.host.heed_grpc_status(trailers, &mut held);
+                }
+                frame.is_trailers() || body.is_end_stream()
+            }
+            Poll::Ready(Some(Err(_))) => {
+                held.mark_failed();
+                true
+            }
+            Poll::Ready(None) => true,
+        };
+        match is_over {
+            true => *this.receiving = None,
+            false => receiving.permit.put_back(held, polled.is_pending()),
+        }
+        polled.map_err(Into::into)
     }
 
     fn is_end_stream(&self) -> bool {

@@ -23,7 +23,7 @@ type FromHead<T> = Arc<dyn Fn(&Parts) -> T + Send + Sync>;
 ///   that response: the layer repeats nothing.
 /// - A gRPC call takes what is left of the [deadline](weirgate::context::deadline) as its
 ///   `grpc-timeout`, unless it has a shorter one.
-/// - The slot is held until the response's body has ended or is dropped.
+/// - The slot is held until the response's body has ended or is dropped, or has gone unread for a second.
 ///
 /// A tonic `Channel` adds its host after this layer has seen the request. Name each channel with
 /// [`key`](Self::key) if several share a limiter.

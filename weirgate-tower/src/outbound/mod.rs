@@ -5,6 +5,7 @@ mod future;
 mod host;
 mod layer;
 mod service;
+mod unread;
 mod with_deadline;
 
 pub use body::OutboundBody;

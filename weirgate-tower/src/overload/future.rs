@@ -56,6 +56,8 @@ pin_project! {
 struct Answer<A> {
     policy: Arc<Policy<A>>,
     terms: Terms,
+    /// Whether its `max_wait` is the time to its deadline.
+    waits_to_deadline: bool,
     /// The content type of a gRPC request.
     grpc_type: Option<HeaderValue>,
     is_head: bool,
@@ -87,16 +89,21 @@ where
         // Only native gRPC has client streams, and it needs HTTP/2.
         let may_stream = flavor == Some(Flavor::Native) && head.version >= Version::HTTP_2;
         let body = RequestBody::watched(body, may_stream);
-        let terms = policy.terms_for(&head);
+        let time = policy.timeout.min(callers_time.unwrap_or(Duration::MAX));
+        let (mut terms, waits_to_deadline) = (policy.terms_for(&head), time < policy.max_wait());
+        if waits_to_deadline {
+            // A wait for a rate that is known to pass the deadline is then refused at once.
+            terms = terms.max_wait(time);
+        }
         let answer = Some(Answer {
             policy: policy.clone(),
             terms,
+            waits_to_deadline,
             grpc_type: flavor.map(|_| head.headers[CONTENT_TYPE].clone()),
             is_head: head.method == Method::HEAD,
             body_deadline: flavor.and(callers_time).map(|time| Instant::now() + time),
             upload: body.progress.clone(),
         });
-        let time = policy.timeout.min(callers_time.unwrap_or(Duration::MAX));
         let work = timeout(time, Work::new(policy, terms, service, head, body));
         let kind = Kind::Limited { work, answer };
         Self { kind }
@@ -141,6 +148,11 @@ where
                 return Poll::Ready(Ok(Response::from_parts(head, body)));
             }
             Ok(Err(LimitError::Inner(error))) => return Poll::Ready(Err(error)),
+            Ok(Err(LimitError::Rejected(reason)))
+                if answer.waits_to_deadline && A::rejected(&reason) == Some(Rejected::TimedOut) =>
+            {
+                answer.cut(Cut::Late)
+            }
             Ok(Err(LimitError::Rejected(reason))) => {
                 let is_grpc = answer.grpc_type.is_some();
                 answer.policy.refusal(reason, answer.terms, is_grpc)

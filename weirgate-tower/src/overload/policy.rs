@@ -71,6 +71,10 @@ impl<A: Admit> Policy<A> {
         grpc::is_health_check(request) || self.exemptions.iter().any(|skip| skip(request))
     }
 
+    pub(super) fn max_wait(&self) -> Duration {
+        self.limiter.max_wait().unwrap_or(DEFAULT_MAX_WAIT)
+    }
+
     pub(super) fn terms_for(&self, request: &Parts) -> Terms {
         let rules = self.rules.iter();
         rules.fold(self.terms, |terms, rule| rule(request, terms))

@@ -245,3 +245,18 @@ async fn a_host_that_hangs_before_or_in_its_body_opens_the_breaker() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn responses_that_are_kept_unread_do_not_hold_up_other_calls_and_awaited_ones_do() {
+    let limiter = Limiter::builder(8, 8).key_limit(2).build();
+    let answer = async |_| Ok::<_, Infallible>(Response::new(idle_after(b"first")));
+    let client = OutboundLayer::new(limiter.clone()).layer(service_fn(answer));
+    let call = || client.clone().oneshot(Request::new(Body::empty()));
+    let all = timeout(ms(5_000), async { tokio::join!(call(), call(), call()) });
+    let (first, _second, third) = all.await.unwrap();
+    assert!(first.unwrap().frame().await.unwrap().is_ok());
+
+    let mut read = std::pin::pin!(third.unwrap().collect());
+    assert!(timeout(ms(5_000), &mut read).await.is_err());
+    assert_eq!(limiter.stats().active, 1);
+}

@@ -142,3 +142,11 @@ async fn an_upload_that_gave_its_slot_away_is_charged_once() {
     assert_eq!(answer(&layer, &[]).await.0, 200);
     assert_eq!(answer(&layer, &[]).await.0, 429);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_is_known_to_pass_the_deadline_is_refused_at_once() {
+    let limiter = Limiter::builder(8, 8).rate(one_in(3_000)).build();
+    let layer = OverloadLayer::new(limiter).timeout(ms(2_000));
+    assert_eq!(answer(&layer, &[]).await, (200, None));
+    assert_eq!(answer(&layer, &[]).await, (429, Some(3)));
+}
