@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use tokio::time::Instant;
 use weirgate::{Priority, Rejected, Tentative, Terms};
@@ -42,8 +42,17 @@ impl Turn {
         on_put_back: impl Fn(),
     ) -> Poll<Result<(), Rejected>> {
         loop {
-            ready!(local.as_mut().poll_slots(cx))?;
-            match ready!(self.poll_verdict(local.as_mut(), cx)) {
+            let slots = local.as_mut().poll_slots(cx);
+            if slots != Poll::Ready(Ok(())) {
+                self.leave();
+                return slots;
+            }
+            let Poll::Ready(verdict) = self.poll_verdict(local.as_mut(), cx) else {
+                // The caller may not be polled again for a long time.
+                local.set_aside();
+                return Poll::Pending;
+            };
+            match verdict {
                 Verdict::Start(_) => return Poll::Ready(Ok(())),
                 Verdict::Wait(pause) => local.as_mut().put_back(pause, cx),
                 Verdict::Unavailable => local.as_mut().refuse(Rejected::Unavailable),
@@ -87,6 +96,20 @@ impl Turn {
         self.rates.wake.notify_one();
         Poll::Pending
     }
+
+    /// Gives up its place in the ledger, and any start that it was given.
+    fn leave(&mut self) {
+        let Some(place) = self.place.take() else {
+            return;
+        };
+        let mut ledger = lock(&self.rates.ledger);
+        let _waiter = ledger.waiters.remove(&place);
+        if let Some(verdict) = ledger.verdicts.remove(&place) {
+            give_back(&mut ledger, verdict);
+        }
+        drop(ledger);
+        self.rates.wake.notify_one();
+    }
 }
 
 fn give_back(ledger: &mut Ledger, verdict: Verdict) {
@@ -99,13 +122,6 @@ fn give_back(ledger: &mut Ledger, verdict: Verdict) {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let Some(place) = self.place else { return };
-        let mut ledger = lock(&self.rates.ledger);
-        let _waiter = ledger.waiters.remove(&place);
-        if let Some(verdict) = ledger.verdicts.remove(&place) {
-            give_back(&mut ledger, verdict);
-        }
-        drop(ledger);
-        self.rates.wake.notify_one();
+        self.leave();
     }
 }

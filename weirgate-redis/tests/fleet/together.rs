@@ -179,3 +179,20 @@ async fn with_a_queue_of_0_a_crowd_gets_the_rate_and_the_rest_are_throttled() {
     );
     assert_eq!((fleet.stats().active, fleet.stats().queued), (0, 0));
 }
+
+#[tokio::test]
+async fn a_caller_that_is_not_polled_while_the_server_is_asked_loses_its_slot() {
+    let server = Server::settled();
+    let builder = member(1, 8).lease(ms(5000));
+    let (a, b) = pair(builder.rate(Rate::per_second(100)), &server.url()).await;
+    drop(insist(&a).await);
+    // Longer than the batch lasts, and not so long that the slot goes back.
+    sleep(ms(50)).await;
+    let mut parked = pin!(a.acquire());
+    let mut cx = Context::from_waker(Waker::noop());
+    if parked.as_mut().poll(&mut cx).is_pending() {
+        drop(insist(&b).await);
+        drop(insist(&a).await);
+        drop(soon(parked).await.unwrap());
+    }
+}

@@ -249,6 +249,29 @@ impl<S: SharedRef> Claim<S> {
         self.record = queued.is_ok().then(|| self.new_record(true));
     }
 
+    /// Leaves unused slots as a grant to `ticket`, which is taken back if nobody comes for it.
+    pub(super) fn set_aside(&mut self, ticket: Ticket) {
+        let hold = mem::replace(&mut self.hold, Hold::Plain);
+        self.shared.edit(|state, _| {
+            let grant = state.admission.grant_again(self.terms(), &hold);
+            let cells = &self.shared.grants;
+            state
+                .grants
+                .insert(cells, ticket, self.terms.clone(), grant);
+        });
+        self.stage = Stage::Queued(ticket);
+    }
+
+    /// Takes up slots that were set aside, even in a pause that has begun since. False if they are gone.
+    pub(super) fn take_up(&mut self, ticket: Ticket) -> bool {
+        let hold = self.shared.edit(|state, _| {
+            let (_, grant) = state.grants.take(&self.shared.grants, ticket)?;
+            Some(start(state, grant, self.terms()))
+        });
+        hold.map(|hold| (self.hold, self.stage) = (hold, Stage::Holding))
+            .is_some()
+    }
+
     /// Gives back slots that were not used, and counts the work as refused.
     pub(super) fn refuse(&mut self, reason: Rejected) {
         self.shared.edit(|state, _| {

@@ -38,6 +38,7 @@ impl Limiter {
             queue,
             ticket: None,
             has_slots: false,
+            set_aside: None,
         }
     }
 }
@@ -56,6 +57,7 @@ pin_project! {
         // Its place in the order of arrival.
         ticket: Option<Ticket>,
         has_slots: bool,
+        set_aside: Option<Ticket>,
     }
 }
 
@@ -71,6 +73,9 @@ impl Tentative {
     pub fn poll_slots(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Rejected>> {
         let this = self.project();
         let claim = this.claim.as_mut().expect(CONFIRMED);
+        if let Some(ticket) = this.set_aside.take() {
+            *this.has_slots = claim.take_up(ticket);
+        }
         if *this.has_slots {
             return Poll::Ready(Ok(()));
         }
@@ -117,6 +122,19 @@ impl Tentative {
         };
         claim.put_back(ticket, pause, due, *this.queue, cx.waker());
         *this.has_slots = false;
+    }
+
+    /// Call this before returning `Pending` with the slots. The next [`poll_slots`](Self::poll_slots)
+    /// has them again, unless it is so late that they have gone to other work.
+    ///
+    /// # Panics
+    ///
+    /// If it does not have its slots.
+    pub fn set_aside(mut self: Pin<&mut Self>) {
+        let ticket = self.as_mut().arrival();
+        let this = self.project();
+        this.claim.as_mut().expect(CONFIRMED).set_aside(ticket);
+        (*this.has_slots, *this.set_aside) = (false, Some(ticket));
     }
 
     /// Gives the slots back, and counts the work as refused. [`poll_slots`](Self::poll_slots) then

@@ -126,6 +126,13 @@ impl<W> Admission<W> {
         self.vacate(None, terms);
     }
 
+    /// Turns a start back into a grant, which the watchdog then minds.
+    pub(in crate::limit) fn grant_again(&mut self, terms: &Terms, hold: &Hold) -> Grant {
+        self.undo_start(terms, hold);
+        self.held_up += 1;
+        self.occupy(None, terms)
+    }
+
     /// Work that is heavier than the whole limit fits when nothing else runs.
     #[inline]
     fn fits(&self, terms: &Terms) -> bool {
