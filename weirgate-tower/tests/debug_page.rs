@@ -107,8 +107,10 @@ async fn json_has_sites_as_text_and_times_in_seconds() {
     let root = root("plain", |_| true).await;
     assert_eq!(root["kind"], "limiter");
     assert_eq!(root["site"], format!("{}:{line}", file!()));
-    let load =
-        json!({"used": 1, "limit": 2, "waiting": 0, "oldest_wait": null, "stalled_for": null});
+    let load = json!({
+        "used": 1, "limit": 2, "waiting": 0, "oldest_wait": null, "stalled_for": null,
+        "throttled": false, "next_start_in": null, "breaker_open": false, "unavailable": false,
+    });
     assert_eq!(root["load"], load);
     assert_eq!(root["children"][0]["kind"], "permit");
     let age = root["children"][0]["age"].as_f64().unwrap();

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::error::Error;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 use std::{fmt, io};
 
 /// Why work never started.
@@ -230,4 +231,14 @@ impl Error for Panic {}
 pub(crate) fn nonzero(name: &str, value: usize) -> usize {
     assert!(value > 0, "`{name}` must be at least 1");
     value
+}
+
+/// Panics at the caller's line if the `time` that is given to `call` is zero.
+#[track_caller]
+pub(crate) fn nonzero_time(call: &str, time: Duration) -> Duration {
+    assert!(
+        !time.is_zero(),
+        "the `time` of `{call}` must be more than zero"
+    );
+    time
 }

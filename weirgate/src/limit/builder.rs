@@ -11,7 +11,7 @@ use super::quota::{Breaker, KeyRules, Quotas, Rate, Rules, Unit};
 use super::shared::Shared;
 use super::state::State;
 use super::watch::Watch;
-use crate::error::nonzero;
+use crate::error::{nonzero, nonzero_time};
 use crate::watch::{DEFAULT_STALL_AFTER, Kind, Site};
 
 impl Limiter {
@@ -113,11 +113,7 @@ impl LimiterBuilder {
     /// If `time` is zero.
     #[track_caller]
     pub fn stall_after(mut self, time: Duration) -> Self {
-        assert!(
-            !time.is_zero(),
-            "the `time` of `stall_after` must be more than zero"
-        );
-        self.stall_after = time;
+        self.stall_after = nonzero_time("stall_after", time);
         self
     }
 

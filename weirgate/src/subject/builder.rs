@@ -10,7 +10,7 @@ use super::Subject;
 use super::log::{Log, Removed};
 use super::monitor::Monitor;
 use super::shared::Shared;
-use crate::error::nonzero;
+use crate::error::{nonzero, nonzero_time};
 use crate::watch::{DEFAULT_STALL_AFTER, Site};
 
 impl<T, E> Subject<T, E> {
@@ -126,11 +126,7 @@ impl<T, E> SubjectBuilder<T, E> {
     /// If `time` is zero.
     #[track_caller]
     pub fn stall_after(mut self, time: Duration) -> Self {
-        assert!(
-            !time.is_zero(),
-            "the `time` of `stall_after` must be more than zero"
-        );
-        self.stall_after = time;
+        self.stall_after = nonzero_time("stall_after", time);
         self
     }
 

@@ -93,8 +93,9 @@ fn builders_can_be_cloned_and_shared() {
 #[test]
 fn the_future_of_a_fan_out_can_be_named() {
     type Call = fn(u8) -> Ready<u8>;
-    let _: FanOutFuture<Items<Once<u8>>, Call, Ready<u8>, u8, Collect<u8>, Plain, Vec<u8>> =
-        fan_out(once(1), 1, ready as Call).collect();
+    type Collected =
+        FanOutFuture<Items<Once<u8>>, Call, Ready<u8>, u8, Collect<u8>, Plain, Vec<u8>>;
+    let _named: Collected = fan_out(once(1), 1, ready as Call).collect();
 }
 
 #[tokio::test]

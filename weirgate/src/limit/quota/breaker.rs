@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::error::{nonzero, nonzero_time};
+
 /// Stops calls to something that keeps failing, and lets one through now and then to see if it is back.
 ///
 /// It opens when half of the last 20 calls have failed, once it has seen at least 10. For 5 s, new and
@@ -53,7 +55,7 @@ impl Breaker {
             (0.0..=1.0).contains(&share),
             "`share` must be from 0 to 1, and is {share}"
         );
-        (self.share, self.calls) = (share, crate::error::nonzero("calls", calls));
+        (self.share, self.calls) = (share, nonzero("calls", calls));
         self
     }
 
@@ -64,8 +66,7 @@ impl Breaker {
     /// If `time` is zero.
     #[track_caller]
     pub fn open_for(mut self, time: Duration) -> Self {
-        assert!(!time.is_zero(), "the `time` of `open_for` must not be zero");
-        self.open_for = time;
+        self.open_for = nonzero_time("open_for", time);
         self
     }
 }
