@@ -37,6 +37,8 @@ pub(crate) struct Slots<T> {
     polls_left: u32,
     /// Whether this turn is to tell the watchdog what all the slots wait for.
     is_answering: bool,
+    /// Kept here and not on the stack, so that other polls pay one test for it.
+    part: Option<probe::Part>,
 }
 
 /// A queue that allocates only once it holds more than one page.
@@ -59,6 +61,7 @@ impl<T> Slots<T> {
             round: (0, 0),
             polls_left: 0,
             is_answering: false,
+            part: None,
         }
     }
 
@@ -142,10 +145,14 @@ impl<T> Slots<T> {
         index: usize,
         f: impl FnOnce(&mut T, &mut Context<'_>) -> Poll<R>,
     ) -> Poll<R> {
+        if self.is_answering {
+            self.begin_part(index);
+        }
         let entry = &mut self.entries[index];
-        let poll =
-            |cx: &mut Context<'_>| probe::poll_part(self.is_answering, cx, |cx| f(entry, cx));
-        let (polled, woken) = self.wakers.watch(index, poll);
+        let (polled, woken) = self.wakers.watch(index, |cx| f(entry, cx));
+        if self.is_answering {
+            self.end_part(index, polled.is_pending());
+        }
         self.polls_left = self.polls_left.saturating_sub(1);
         if woken != 0 {
             self.mark_page(index / PAGE, woken);
@@ -154,6 +161,20 @@ impl<T> Slots<T> {
             self.polls_left = 0;
         }
         polled
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn begin_part(&mut self, index: usize) {
+        self.part = probe::Part::begin(self.wakers.get_mut(index));
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn end_part(&mut self, index: usize, is_pending: bool) {
+        if let Some(part) = self.part.take() {
+            part.end(self.wakers.get_mut(index), is_pending);
+        }
     }
 
     /// Has the slot polled, as a wake would.

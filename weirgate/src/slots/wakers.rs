@@ -128,6 +128,10 @@ impl Wakers {
         &self.set().slots[index].0
     }
 
+    pub(super) fn get_mut(&mut self, index: usize) -> &mut Waker {
+        &mut self.set_mut().slots[index].0
+    }
+
     /// Calls `f` with the slot's waker, and says which slots of its page `f` woke.
     #[inline(always)]
     pub(super) fn watch<R>(&self, index: usize, f: impl FnOnce(&mut Context<'_>) -> R) -> (R, u64) {

@@ -191,11 +191,6 @@ impl Probe {
         Some(Self::start(question, real, true))
     }
 
-    #[cold]
-    fn of_part(real: &Waker) -> Option<Box<Self>> {
-        Some(Self::start(local(Local::question)?, real, false))
-    }
-
     fn start(question: u64, real: &Waker, is_whole_answer: bool) -> Box<Self> {
         let waker = Arc::new(ProbeWaker {
             question,
@@ -208,20 +203,6 @@ impl Probe {
             is_whole_answer,
             is_pending: false,
         })
-    }
-
-    #[inline(always)]
-    fn poll<T>(
-        probe: Option<Box<Self>>,
-        cx: &mut Context<'_>,
-        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
-        let waker = probe.as_ref().map_or(cx.waker(), |probe| &probe.waker);
-        let polled = poll(&mut Context::from_waker(waker));
-        if let Some(mut probe) = probe {
-            probe.is_pending = polled.is_pending();
-        }
-        polled
     }
 }
 
@@ -249,19 +230,36 @@ pub(crate) fn poll_work<T>(
     cx: &mut Context<'_>,
     poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
 ) -> Poll<T> {
-    let probe = is_asked(work).then(|| Probe::of_work(work, cx.waker()));
-    work.enter(|| Probe::poll(probe.flatten(), cx, poll))
+    let probe = is_asked(work)
+        .then(|| Probe::of_work(work, cx.waker()))
+        .flatten();
+    let waker = probe.as_ref().map_or(cx.waker(), |probe| &probe.waker);
+    let polled = work.enter(|| poll(&mut Context::from_waker(waker)));
+    if let Some(mut probe) = probe {
+        probe.is_pending = polled.is_pending();
+    }
+    polled
 }
 
-/// Polls a future that has a waker of its own. `is_part` is what [`is_answering`] gave.
-#[inline(always)]
-pub(crate) fn poll_part<T>(
-    is_part: bool,
-    cx: &mut Context<'_>,
-    poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-) -> Poll<T> {
-    let probe = is_part.then(|| Probe::of_part(cx.waker()));
-    Probe::poll(probe.flatten(), cx, poll)
+/// One poll of a future that has a waker of its own, while its set [is answering](is_answering).
+pub(crate) struct Part {
+    probe: Box<Probe>,
+    real: Waker,
+}
+
+impl Part {
+    /// Puts a new waker in place of `waker`.
+    #[cold]
+    pub(crate) fn begin(waker: &mut Waker) -> Option<Self> {
+        let probe = Probe::start(local(Local::question)?, waker, false);
+        let real = std::mem::replace(waker, probe.waker.clone());
+        Some(Self { probe, real })
+    }
+
+    #[cold]
+    pub(crate) fn end(mut self, waker: &mut Waker, is_pending: bool) {
+        (*waker, self.probe.is_pending) = (self.real, is_pending);
+    }
 }
 
 /// Kept while this thread runs the closure of a pool job.
