@@ -194,8 +194,12 @@ where
     #[inline(always)]
     fn hand_on(&mut self, value: T) -> Result<(), E> {
         self.sink.as_mut().accept(value);
-        if K::IS_ASYNC {
-            self.poll_sink()?;
+        if K::IS_ASYNC
+            && let Poll::Ready(result) = self
+                .slots
+                .poll_first(SINK, |cx| self.sink.as_mut().poll(cx))
+        {
+            return result;
         }
         Ok(())
     }

@@ -163,6 +163,22 @@ impl<T> Slots<T> {
         polled
     }
 
+    /// The first poll of a future that is mostly ready at once. If it is not, it is polled again as
+    /// others are, so this poll need not watch its waker.
+    #[inline(always)]
+    pub(crate) fn poll_first<R>(
+        &mut self,
+        index: usize,
+        f: impl FnOnce(&mut Context<'_>) -> Poll<R>,
+    ) -> Poll<R> {
+        self.polls_left = self.polls_left.saturating_sub(1);
+        let polled = f(&mut Context::from_waker(self.wakers.get(index)));
+        if polled.is_pending() {
+            self.mark(index);
+        }
+        polled
+    }
+
     #[cold]
     #[inline(never)]
     fn begin_part(&mut self, index: usize) {
