@@ -34,6 +34,12 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Locks one of std's mutexes, with no poisoning. Statics need those, as loom's cannot be one.
+#[inline]
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Declares a thread-local with a constant initial value.
 macro_rules! per_thread {
     ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {

@@ -15,7 +15,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{mem, ptr};
 
@@ -24,6 +24,7 @@ use metrics::{Histogram, Recorder, with_recorder};
 use super::handles::{Handles, Keys};
 use super::schema::Schema;
 use crate::error::Panic;
+use crate::sync::lock;
 use crate::watch::Stamp;
 
 const RENEW_AFTER: Duration = Duration::from_millis(100);
@@ -216,8 +217,4 @@ impl Drop for Series {
 
 fn address(recorder: &dyn Recorder) -> usize {
     ptr::from_ref(recorder).addr()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, Once, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -130,7 +130,7 @@ impl Hooks {
 }
 
 fn hooks() -> MutexGuard<'static, Hooks> {
-    HOOKS.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::sync::lock(&HOOKS)
 }
 
 // A hook that is not kept drops after the guard, as parameters outlive locals.
@@ -168,7 +168,7 @@ extern "C" fn on_exit() {
 /// touches user code happens on other threads.
 pub(super) fn run_hooks() -> MutexGuard<'static, ()> {
     static RUNNING: Mutex<()> = Mutex::new(());
-    let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    let running = crate::sync::lock(&RUNNING);
     while let Some(hook) = take_newest() {
         let outcome = on_fresh_thread(hook.timeout, hook.close);
         if !matches!(outcome, StepOutcome::Closed) {

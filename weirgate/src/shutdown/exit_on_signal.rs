@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once};
 use std::{io, process, thread};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -69,7 +69,7 @@ impl Drop for Claim {
 /// Locks the state, and first decides whose the latest signal is. So that depends on the claims when
 /// it came, however late our thread wakes: a quick shutdown may be over by then.
 fn state() -> MutexGuard<'static, State> {
-    let mut state = STATE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut state = crate::sync::lock(&STATE);
     let signal = ARRIVED.swap(0, SeqCst);
     if signal != 0 && state.claims == 0 {
         state.unclaimed = Some(signal as c_int);

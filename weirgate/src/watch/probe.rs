@@ -16,7 +16,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ use super::activity::Activity;
 use super::row::Site;
 use super::stamp::Stamp;
 use crate::queue::Ticket;
-use crate::sync::{per_thread, wake};
+use crate::sync::{lock, per_thread, wake};
 
 /// How long a wait has to last, or to be able to, before it can be part of a deadlock.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(1);
@@ -70,10 +70,6 @@ static ANSWER: Mutex<Answer> = Mutex::new(Answer {
 static ANSWERED: Condvar = Condvar::new();
 /// The waker of the last wait of each pool job that has had one.
 static BLOCKED: Mutex<BTreeMap<u64, Waker>> = Mutex::new(BTreeMap::new());
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 struct Local {
     /// Whether either of the next two is set.

@@ -5,7 +5,7 @@
 //! with plain stores. A dump may therefore mix two calls in one row, if one ends as it is read.
 
 use std::cell::RefCell;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use crossbeam_utils::atomic::AtomicCell;
 use tracing::Metadata;
@@ -15,6 +15,7 @@ use super::entry::Kind;
 use super::registry::{Listed, Listing};
 use super::row::{Row, Site};
 use super::stamp::Stamp;
+use crate::sync::lock;
 
 const MOST_SPARES: usize = 512;
 
@@ -81,7 +82,7 @@ impl Record {
 
     pub(crate) fn set_label(&self, label: String) {
         let fields = &self.0;
-        *fields.label.lock().unwrap_or_else(PoisonError::into_inner) = label;
+        *lock(&fields.label) = label;
         fields.kind.store(Kind::Request);
     }
 
@@ -129,7 +130,7 @@ impl Listed for Fields {
         if self.is_waiting.load() {
             row = row.waiting(origin.creator);
         } else if kind == Kind::Request {
-            row = row.named(&self.label.lock().unwrap_or_else(PoisonError::into_inner));
+            row = row.named(&lock(&self.label));
         }
         if limiter != Activity::NONE && limiter == self.limiter.load() {
             rows.push(row.under(limiter));

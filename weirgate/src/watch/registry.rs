@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, Weak};
 
 use super::row::Row;
 use crate::queue::{Chunks, Queue, Ticket};
+use crate::sync::lock;
 
 const SHARDS: usize = 32;
 
@@ -24,11 +25,6 @@ struct Shard(Mutex<Queue<Weak<dyn Listed>>>);
 static REGISTRY: [Shard; SHARDS] = [const { Shard(Mutex::new(Queue::new())) }; SHARDS];
 
 impl Shard {
-    #[inline]
-    fn lock(&self) -> MutexGuard<'_, Queue<Weak<dyn Listed>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     #[inline]
     fn of_this_thread() -> &'static Self {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -53,7 +49,7 @@ impl Listing {
     #[inline]
     pub(crate) fn new(listed: Weak<dyn Listed>) -> Self {
         let shard = Shard::of_this_thread();
-        let ticket = shard.lock().push(listed);
+        let ticket = lock(&shard.0).push(listed);
         Self { shard, ticket }
     }
 }
@@ -61,7 +57,7 @@ impl Listing {
 impl Drop for Listing {
     #[inline]
     fn drop(&mut self) {
-        let _listed = self.shard.lock().remove(self.ticket);
+        let _listed = lock(&self.shard.0).remove(self.ticket);
     }
 }
 
@@ -71,7 +67,7 @@ pub(crate) fn all_rows() -> Vec<Row> {
     for shard in &REGISTRY {
         let (mut chunks, mut chunk) = (Chunks::default(), Vec::new());
         while !chunks.are_read() {
-            chunks.read(&shard.lock(), |_, listed| chunk.push(listed.clone()));
+            chunks.read(&lock(&shard.0), |_, listed| chunk.push(listed.clone()));
             for listed in chunk.drain(..).filter_map(|listed| listed.upgrade()) {
                 listed.list(&mut rows);
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, dispatcher};
 
 use crate::error::Panic;
+use crate::sync::lock;
 
 /// Something that callers wait for.
 pub(crate) trait Watched: Send + Sync {
@@ -28,10 +29,6 @@ struct Watch {
 /// `None` while there is no thread.
 static WATCHDOG: Mutex<Option<Sender<Watch>>> = Mutex::new(None);
 
-fn lock() -> MutexGuard<'static, Option<Sender<Watch>>> {
-    WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Has `watched` checked soon, and then for as long as it asks. Hold no lock.
 #[cold]
 pub(crate) fn watch(watched: Weak<dyn Watched>) {
@@ -44,7 +41,7 @@ pub(crate) fn watch(watched: Weak<dyn Watched>) {
         subscriber: dispatcher::get_default(Dispatch::clone),
         runtime: Handle::try_current().ok(),
     };
-    let mut watchdog = lock();
+    let mut watchdog = lock(&WATCHDOG);
     if watchdog.is_none() {
         let (sender, watches) = channel();
         let thread = thread::Builder::new().name("weirgate-watch".to_owned());
@@ -65,7 +62,7 @@ fn run(watches: &Receiver<Watch>) {
         let new = match first.map(|first| first.saturating_duration_since(Instant::now())) {
             Some(wait) => watches.recv_timeout(wait).ok(),
             None => {
-                let mut watchdog = lock();
+                let mut watchdog = lock(&WATCHDOG);
                 let Ok(watch) = watches.try_recv() else {
                     *watchdog = None;
                     return;

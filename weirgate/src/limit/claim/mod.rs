@@ -1,29 +1,31 @@
 //! A caller's way through a limiter: ask, queue, hold a slot, give it back.
 
+mod put_back;
+mod watched;
+
 use std::mem;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::task::{Context, Poll, Waker};
+use std::task::Waker;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::admission::{Arrival, Grant, Patience};
-use super::grants::SharedTerms;
-use super::shared::{Pressure, Shared};
-use super::state::{State, Verdict, Waiter};
-use super::stats::Event;
-use super::terms::{Key, Terms};
 use crate::error::Rejected;
+use crate::limit::admission::{Arrival, Grant, Patience};
+use crate::limit::grants::SharedTerms;
+use crate::limit::shared::{Pressure, Shared};
+use crate::limit::state::{State, Verdict, Waiter};
+use crate::limit::stats::Event;
+use crate::limit::terms::Terms;
 use crate::owner::{Ending, is_expiring};
 use crate::queue::Ticket;
-use crate::task::{Hold, JobQueue};
-use crate::watch::probe::{self, Need, Waiting};
-use crate::watch::{Activity, Record, Site};
+use crate::task::Hold;
+use crate::watch::{Record, Site};
 
 #[derive(Clone, Copy)]
-pub(super) enum Stage {
+pub(in crate::limit) enum Stage {
     /// With the limit on its wait, if the caller has one of its own.
     New(Option<Duration>),
     Queued(Ticket),
@@ -33,7 +35,7 @@ pub(super) enum Stage {
 }
 
 /// How a claim refers to its limiter: a `run` borrows it, and a permit shares it.
-pub(super) trait SharedRef: Deref<Target = Shared> {
+pub(in crate::limit) trait SharedRef: Deref<Target = Shared> {
     const IS_RUN: bool;
 }
 
@@ -46,20 +48,20 @@ impl SharedRef for Arc<Shared> {
 }
 
 /// What one caller has of a limiter. Dropping it gives that up.
-pub(super) struct Claim<S: SharedRef> {
-    pub(super) shared: S,
-    pub(super) stage: Stage,
+pub(in crate::limit) struct Claim<S: SharedRef> {
+    pub(in crate::limit) shared: S,
+    pub(in crate::limit) stage: Stage,
     terms: SharedTerms,
     site: Site,
     /// A `run` that gets its slot at once has none until it first returns `Pending`.
-    pub(super) record: Option<Record>,
+    pub(in crate::limit) record: Option<Record>,
     nesting: Option<Box<Nesting>>,
     hold: Hold,
     is_wait_reported: bool,
     /// How the slot is counted when it goes back. `None` while it is unused.
-    pub(super) ending: Option<Ending>,
+    pub(in crate::limit) ending: Option<Ending>,
     /// Whether this is counted among the listeners for a revocation.
-    pub(super) is_revocable: AtomicBool,
+    pub(in crate::limit) is_revocable: AtomicBool,
 }
 
 /// For a holder whose work has waited for something of ours, and so may be part of a deadlock.
@@ -73,7 +75,7 @@ struct Nesting {
 impl<S: SharedRef> Claim<S> {
     #[track_caller]
     #[inline(always)]
-    pub(super) fn new(shared: S, terms: &Terms) -> Self {
+    pub(in crate::limit) fn new(shared: S, terms: &Terms) -> Self {
         Self {
             stage: Stage::New(terms.max_wait),
             terms: shared.keep(terms),
@@ -95,7 +97,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// Takes a slot now, or is refused.
     #[inline]
-    pub(super) fn try_now(&mut self) -> Result<(), Rejected> {
+    pub(in crate::limit) fn try_now(&mut self) -> Result<(), Rejected> {
         if self.take_fast().is_none() {
             self.shared.shed(Pressure::Busy)?;
             self.try_locked()?;
@@ -118,7 +120,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// See [`Shared::take_fast`].
     #[inline(always)]
-    pub(super) fn take_fast(&mut self) -> Option<u64> {
+    pub(in crate::limit) fn take_fast(&mut self) -> Option<u64> {
         if self.terms.is_some() {
             return None;
         }
@@ -132,7 +134,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// Takes a slot, joins the queue until `due`, or is refused.
     #[inline]
-    pub(super) fn arrive(&mut self, waker: &Waker, due: Option<Instant>) {
+    pub(in crate::limit) fn arrive(&mut self, waker: &Waker, due: Option<Instant>) {
         if self.terms.is_none() && self.shared.shed(Pressure::Full).is_err() {
             self.stage = Stage::Refused(Rejected::Full);
             return;
@@ -160,7 +162,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// Learns whether a wait is over, and leaves `waker` in the queue if it is not.
     #[inline]
-    pub(super) fn refresh(&mut self, waker: &Waker, due: Option<Instant>) {
+    pub(in crate::limit) fn refresh(&mut self, waker: &Waker, due: Option<Instant>) {
         match self.stage {
             Stage::Queued(ticket) if self.shared.grants.take(ticket) => self.end_wait(Ok(())),
             Stage::Queued(ticket) => self.check(ticket, Some(waker), due),
@@ -170,7 +172,12 @@ impl<S: SharedRef> Claim<S> {
 
     /// Looks at the place in the queue: stays there with `waker`, or times out if there is none.
     #[inline(never)]
-    pub(super) fn check(&mut self, ticket: Ticket, waker: Option<&Waker>, due: Option<Instant>) {
+    pub(in crate::limit) fn check(
+        &mut self,
+        ticket: Ticket,
+        waker: Option<&Waker>,
+        due: Option<Instant>,
+    ) {
         let (mut _stale_waker, mut _stale_waiter, mut has_returned) = (None, None, false);
         let mut hold = Hold::Plain;
         if waker.is_none() {
@@ -220,75 +227,6 @@ impl<S: SharedRef> Claim<S> {
         }
     }
 
-    /// Gives back slots that were not used, and waits out a `pause` of a key, or of all, in
-    /// the place of `ticket`.
-    pub(super) fn put_back(
-        &mut self,
-        ticket: Ticket,
-        pause: impl FnOnce(&Terms) -> (Key, Duration),
-        due: Option<Instant>,
-        places: usize,
-        waker: &Waker,
-    ) {
-        let (hold, terms) = (mem::replace(&mut self.hold, Hold::Plain), self.terms());
-        let (key, time) = pause(terms);
-        let waiter = Waiter::Caller(waker.clone(), self.terms.clone());
-        let queued = self.shared.edit(|state, effects| {
-            state.pause(&self.shared.grants, key, time);
-            state.admission.undo_start(terms, &hold);
-            if !state.admission.may_start_by(terms, due) {
-                state.admission.unstarted.count_refusal(Rejected::Throttled);
-                return Err(Rejected::Throttled);
-            }
-            state.admission.requeue(ticket, waiter, terms, due)?;
-            state.bound_throttled(terms, places, effects);
-            Ok(())
-        });
-        self.end_record();
-        self.stage = queued.map_or_else(Stage::Refused, |()| Stage::Queued(ticket));
-        self.record = queued.is_ok().then(|| self.new_record(true));
-    }
-
-    /// Leaves unused slots as a grant to `ticket`, which is taken back if nobody comes for it.
-    pub(super) fn set_aside(&mut self, ticket: Ticket) {
-        let hold = mem::replace(&mut self.hold, Hold::Plain);
-        self.shared.edit(|state, _| {
-            let grant = state.admission.grant_again(self.terms(), &hold);
-            let cells = &self.shared.grants;
-            state
-                .grants
-                .insert(cells, ticket, self.terms.clone(), grant);
-        });
-        self.stage = Stage::Queued(ticket);
-    }
-
-    /// Takes up slots that were set aside, even in a pause that has begun since. False if they are gone.
-    pub(super) fn take_up(&mut self, ticket: Ticket) -> bool {
-        let hold = self.shared.edit(|state, _| {
-            let (_, grant) = state.grants.take(&self.shared.grants, ticket)?;
-            Some(start(state, grant, self.terms()))
-        });
-        hold.map(|hold| (self.hold, self.stage) = (hold, Stage::Holding))
-            .is_some()
-    }
-
-    /// Gives back slots that were not used, and counts the work as refused.
-    pub(super) fn refuse(&mut self, reason: Rejected) {
-        self.shared.edit(|state, _| {
-            state.admission.undo_start(self.terms(), &self.hold);
-            state.admission.unstarted.count_refusal(reason);
-        });
-        self.end_wait(Err(reason));
-    }
-
-    /// See [`State::bound_throttled`].
-    pub(super) fn bound_throttled(&self, places: usize) {
-        if places < usize::MAX && self.shared.lock().admission.queued() > places {
-            self.shared
-                .edit(|state, effects| state.bound_throttled(self.terms(), places, effects));
-        }
-    }
-
     #[inline]
     fn end_wait(&mut self, verdict: Result<(), Rejected>) {
         self.stage = verdict.map_or_else(Stage::Refused, |()| Stage::Holding);
@@ -298,22 +236,9 @@ impl<S: SharedRef> Claim<S> {
         }
     }
 
-    /// What the caller waits for, while it is queued.
-    pub(super) fn need(&self) -> Need {
-        let (Stage::Queued(ticket), Some(record)) = (self.stage, &self.record) else {
-            return Need::Unknown;
-        };
-        let (since, site) = (record.since(), self.site);
-        self.shared.need(Waiting {
-            since,
-            ticket,
-            site,
-        })
-    }
-
     /// How a wait that began at `since`, if it is measured, has ended.
     #[inline(always)]
-    pub(super) fn decision(&mut self, since: Option<Instant>) -> Result<(), Rejected> {
+    pub(in crate::limit) fn decision(&mut self, since: Option<Instant>) -> Result<(), Rejected> {
         match self.stage {
             Stage::Holding if self.shared.is_metered() => self.report_start(since),
             Stage::Holding => {}
@@ -335,68 +260,7 @@ impl<S: SharedRef> Claim<S> {
         }
     }
 
-    /// A `run` is pinned, and needs an id before it has a record.
-    #[inline(always)]
-    fn id(&self) -> Activity {
-        match &self.record {
-            Some(record) if !S::IS_RUN => record.id(),
-            _ => Activity::at(self),
-        }
-    }
-
-    #[inline(never)]
-    fn new_record(&self, is_waiting: bool) -> Record {
-        let id = S::IS_RUN.then(|| self.id());
-        Record::new(Activity::at(&*self.shared), id, self.site, is_waiting)
-    }
-
-    /// Shows a holder that did not wait in dumps.
-    #[inline]
-    pub(super) fn record_holder(&mut self) {
-        if self.record.is_none() && matches!(self.stage, Stage::Holding) {
-            self.record = Some(self.new_record(false));
-        }
-    }
-
-    /// Polls the work that holds the slot.
-    #[inline(always)]
-    pub(super) fn poll_work<T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
-        let notes = probe::count_of_notes();
-        let polled = probe::poll_work(self.id(), cx, poll);
-        if polled.is_pending() {
-            self.record_holder();
-            if self.nesting.is_some() || probe::count_of_notes() != notes {
-                self.note_nesting(cx);
-            }
-        }
-        polled
-    }
-
-    /// Leaves a waker with the limiter, so that the watchdog can ask what the work waits for.
-    #[inline(never)]
-    fn note_nesting(&mut self, cx: &mut Context<'_>) {
-        probe::with_real_waker(cx, |cx| {
-            let waker = cx.waker().data().addr();
-            if self.nesting.as_ref().is_some_and(|it| it.waker == waker) {
-                return;
-            }
-            let holder = Need::Work(self.id(), Some(cx.waker().clone()));
-            let mut state = self.shared.lock();
-            let _stale = self
-                .nesting
-                .as_ref()
-                .map(|it| state.nested.remove(it.ticket));
-            let ticket = state.nested.push((holder, self.terms.clone()));
-            drop(state);
-            self.nesting = Some(Box::new(Nesting { ticket, waker }));
-        });
-    }
-
-    pub(super) fn set_cost(&mut self, cost: u64) {
+    pub(in crate::limit) fn set_cost(&mut self, cost: u64) {
         if let Hold::Started(start) = &mut self.hold {
             self.shared
                 .edit(|state, _| state.admission.quotas().set_cost(start, cost));
@@ -405,7 +269,7 @@ impl<S: SharedRef> Claim<S> {
 
     /// Gives up the slot or the place.
     #[inline(always)]
-    pub(super) fn release(&mut self) {
+    pub(in crate::limit) fn release(&mut self) {
         let is_success = || self.ending == Some(Ending::Completed) && !is_expiring();
         let has_no_news = !matches!(self.hold, Hold::Started(_)) || is_success();
         let is_plain = self.terms.is_none() && self.nesting.is_none() && has_no_news;
@@ -424,11 +288,6 @@ impl<S: SharedRef> Claim<S> {
         if self.record.is_some() {
             self.end_record();
         }
-    }
-
-    #[inline(never)]
-    fn end_record(&mut self) {
-        self.record.take().into_iter().for_each(Record::recycle);
     }
 
     #[inline(never)]
